@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use half::f16;
 use qairn_ir::Op;
+use qairn_ir::kinds::is_product;
 
 use crate::error::quoted;
 use crate::{Array, DType, Graph, Precision, TensorType};
@@ -20,7 +21,7 @@ pub(super) struct Widths<'a> {
 pub(super) fn apply(graph: &mut Graph, widths: &Widths, notes: &mut Vec<String>) {
     let mut precisions = vec![widths.usual; graph.tensors.len()];
     if let Some(precision) = widths.biases {
-        let biases = graph.nodes.iter().filter(|node| has_bias(&node.op));
+        let biases = graph.nodes.iter().filter(|node| is_product(&node.op));
         for &bias in biases.filter_map(|node| node.inputs.get(2)) {
             if graph[bias].data.is_some() {
                 precisions[bias.index()] = precision;
@@ -51,7 +52,13 @@ pub(super) fn apply(graph: &mut Graph, widths: &Widths, notes: &mut Vec<String>)
     }
     for node in &mut graph.nodes {
         match &mut node.op {
-            Op::Cast { to } => *to = graph.tensors[node.outputs[0].index()].ty.dtype,
+            Op::Cast { to } => {
+                // A fixed-point output stands for the float that the node casts to.
+                let stored = graph.tensors[node.outputs[0].index()].ty.dtype;
+                if to.is_float() && stored.is_float() {
+                    *to = stored;
+                }
+            }
             Op::If(branches) => {
                 apply(&mut branches.then, widths, notes);
                 apply(&mut branches.otherwise, widths, notes);
@@ -62,15 +69,4 @@ pub(super) fn apply(graph: &mut Graph, widths: &Widths, notes: &mut Vec<String>)
     if !clipped.is_empty() {
         notes.push(format!("float16 ends at 65504, so values of {} are clipped", quoted(clipped)));
     }
-}
-
-fn has_bias(op: &Op) -> bool {
-    matches!(
-        op,
-        Op::Conv2d { .. }
-            | Op::Conv3d { .. }
-            | Op::TransposeConv2d { .. }
-            | Op::FullyConnected { .. }
-            | Op::MatMul { .. }
-    )
 }
