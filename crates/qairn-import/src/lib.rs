@@ -16,7 +16,7 @@ use qairn_ir::Graph;
 
 pub use error::{Dim, Error, OpenInput, Refusal};
 pub use finish::finish;
-pub use mapping::map_file;
+pub use mapping::{map_file, map_open};
 pub use onnx::initializers;
 pub use options::Options;
 

@@ -11,13 +11,17 @@ use memmap2::Mmap;
 ///
 /// Qairn replaces files by renaming, which leaves a mapping intact. No other program may cut or
 /// rewrite the file while it is mapped.
-#[expect(unsafe_code, reason = "the one place where files are mapped")]
 pub fn map_file(path: impl AsRef<Path>) -> io::Result<Bytes> {
     // Opening a pipe would wait for a writer.
     if !path.as_ref().metadata()?.is_file() {
         return Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file"));
     }
-    let file = File::open(path)?;
-    // SAFETY: the bytes are only read, and the contract above keeps them from changing.
-    Ok(Bytes::from_owner(unsafe { Mmap::map(&file) }?))
+    map_open(&File::open(path)?)
+}
+
+/// As [`map_file`], for a regular file that is open for reading.
+#[expect(unsafe_code, reason = "the one place where files are mapped")]
+pub fn map_open(file: &File) -> io::Result<Bytes> {
+    // SAFETY: the bytes are only read, and the contract of `map_file` keeps them from changing.
+    Ok(Bytes::from_owner(unsafe { Mmap::map(file) }?))
 }
