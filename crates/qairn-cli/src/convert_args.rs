@@ -5,18 +5,19 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use qairn::text::parse_shape;
 use qairn::{
-    Backend, ConvertOptions, DType, Encoding, InputConfig, Layout, Loaded, Precision, Target,
-    TensorConfig, lora,
+    Backend, ConvertOptions, DType, Encoding, Layout, Loaded, Precision, Target, TensorConfig, lora,
 };
+use qairn_sdk::shared::GraphSwitches;
 
 use crate::terminal::Terminal;
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Converting a source model")]
+#[command(next_help_heading = "Converting a source model", mut_args(with_hyphens))]
 pub struct ConvertArgs {
     /// An input's shape in the source model, such as image=1,3,224,224
-    #[arg(long, value_name = "NAME=DIMS", value_parser = named(dims))]
+    #[arg(long, value_name = "NAME=DIMS", value_parser = named(parse_shape))]
     input_shape: Vec<(String, Vec<usize>)>,
     /// An input's type, for a source model that declares none
     #[arg(long, value_name = "NAME=TYPE", value_parser = named(qairn::parse_dtype))]
@@ -78,41 +79,25 @@ pub struct ConvertArgs {
     /// The encodings that a use case may change: none, adapter_only or all [default: adapter_only]
     #[arg(long, value_name = "MODE")]
     quant_updatable_mode: Option<lora::Mode>,
-    /// Keep batch normalization as nodes of its own
-    #[arg(long)]
-    disable_batchnorm_folding: bool,
-    /// Write each LSTM as matrix products and elementwise ops
-    #[arg(long)]
-    expand_lstm_op_structure: bool,
-    /// Keep each LSTM as one node for the whole sequence
-    #[arg(long)]
-    multi_time_steps_lstm: bool,
-    /// Keep each GRU as one node for the whole sequence
-    #[arg(long)]
-    multi_time_steps_gru: bool,
+    #[command(flatten)]
+    switches: GraphSwitches,
 }
 
 type NativeType = (DType, Option<Encoding>);
+/// Finds the settings of an input, or of an output, by its name.
+type Side = for<'a> fn(&'a mut ConvertOptions, &str) -> &'a mut TensorConfig;
+
+/// The vendor's tools, which share some of these flags, spell them with underscores.
+fn with_hyphens(flag: clap::Arg) -> clap::Arg {
+    match flag.get_long().map(|name| name.replace('_', "-")) {
+        Some(name) => flag.long(name),
+        None => flag,
+    }
+}
 
 impl ConvertArgs {
     pub fn options(&self) -> ConvertOptions {
-        // The shapes come first, as their order names the inputs of a model that doesn't.
-        let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
-        for (name, _) in &self.input_shape {
-            config(&mut inputs, name);
-        }
-        for (name, dtype) in &self.source_input_type {
-            config(&mut inputs, name).datatype = Some(*dtype);
-        }
-        configure(&mut inputs, &self.input_layout, &self.input_type, &self.optional_input);
-        configure(&mut outputs, &self.output_layout, &self.output_type, &self.optional_output);
-        let inputs = inputs.into_iter().map(|tensor| {
-            let shape = self.input_shape.iter().rfind(|(name, _)| *name == tensor.name);
-            InputConfig { shape: shape.map(|(_, shape)| shape.clone()), tensor }
-        });
-        ConvertOptions {
-            inputs: inputs.collect(),
-            outputs,
+        let mut options = ConvertOptions {
             lora: lora::ImportOptions {
                 tensor_names: self.lora_tensor_names.clone(),
                 importer_config: self.lora_importer_config.clone(),
@@ -127,12 +112,20 @@ impl ConvertArgs {
             float_precision: self.float_precision,
             float_bias_precision: self.float_bias_precision,
             preserve_io_datatype: self.preserve_io_datatype,
-            preserve_io_names: Vec::new(),
-            disable_batchnorm_folding: self.disable_batchnorm_folding,
-            expand_lstm_op_structure: self.expand_lstm_op_structure,
-            multi_time_steps_lstm: self.multi_time_steps_lstm,
-            multi_time_steps_gru: self.multi_time_steps_gru,
+            ..self.switches.options()
+        };
+        // The shapes come first, as their order names the inputs of a model that doesn't.
+        for (name, shape) in &self.input_shape {
+            options.input_mut(name).shape = Some(shape.clone());
         }
+        for (name, dtype) in &self.source_input_type {
+            options.input_mut(name).tensor.datatype = Some(*dtype);
+        }
+        let input: Side = |options, name| &mut options.input_mut(name).tensor;
+        configure(&mut options, input, &self.input_layout, &self.input_type, &self.optional_input);
+        let (output, optional) = (ConvertOptions::output_mut, &self.optional_output);
+        configure(&mut options, output, &self.output_layout, &self.output_type, optional);
+        options
     }
 
     /// Loads or converts a model, and prints the notes on that.
@@ -153,31 +146,23 @@ impl ConvertArgs {
 }
 
 fn configure(
-    configs: &mut Vec<TensorConfig>,
+    options: &mut ConvertOptions,
+    side: Side,
     layouts: &[(String, [Layout; 2])],
     types: &[(String, NativeType)],
     optional: &[String],
 ) {
     for (name, [source, desired]) in layouts {
-        let config = config(configs, name);
+        let config = side(options, name);
         (config.layout, config.desired_layout) = (Some(*source), Some(*desired));
     }
     for (name, (dtype, encoding)) in types {
-        let config = config(configs, name);
+        let config = side(options, name);
         (config.desired_datatype, config.encoding) = (Some(*dtype), *encoding);
     }
     for name in optional {
-        config(configs, name).optional = true;
+        side(options, name).optional = true;
     }
-}
-
-/// The config of that name, added if there is none.
-fn config<'a>(configs: &'a mut Vec<TensorConfig>, name: &str) -> &'a mut TensorConfig {
-    let position = configs.iter().position(|config| config.name == name).unwrap_or_else(|| {
-        configs.push(TensorConfig::new(name));
-        configs.len() - 1
-    });
-    &mut configs[position]
 }
 
 /// A parser of `NAME=VALUE`. Names may hold any character, and values hold no `=`.
@@ -189,11 +174,6 @@ pub fn named<T, E: Display>(
             text.rsplit_once('=').ok_or("give the name first, then = and the value")?;
         Ok((name.into(), value(text).map_err(|cause| cause.to_string())?))
     }
-}
-
-fn dims(text: &str) -> Result<Vec<usize>, &'static str> {
-    let dims = text.split_terminator([',', 'x']).map(|dim| dim.trim().parse());
-    dims.collect::<Result<_, _>>().map_err(|_| "a shape is whole numbers, such as 1,3,224,224")
 }
 
 fn layouts(text: &str) -> anyhow::Result<[Layout; 2]> {

@@ -15,7 +15,9 @@ use std::io;
 use clap::{Parser, Subcommand};
 use qairn::ErrorKind;
 
-use commands::{bench, check, compare, compile, convert, device, inspect, quantize, run, sdk};
+use commands::{
+    bench, check, compare, compile, completions, convert, device, inspect, quantize, run, sdk,
+};
 pub use terminal::StageBar;
 use terminal::Terminal;
 
@@ -36,8 +38,10 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Convert a source model to a .dlc
+    #[command(mut_arg("chip", also_soc))]
     Convert(convert::Args),
     /// Quantize a model, calibrating on typical inputs
+    #[command(mut_arg("chip", also_soc))]
     Quantize(Box<quantize::Args>),
     /// Find the layers in which one model departs from another
     Compare(compare::Args),
@@ -55,6 +59,13 @@ enum Command {
     Device(device::Args),
     /// Lay out the vendor's tool and module names in a folder
     Sdk(sdk::Args),
+    /// Print a script that completes commands and options in a shell
+    Completions(completions::Args),
+}
+
+/// Where nothing is compiled, the name that the other commands have for a chip is free.
+fn also_soc(chip: clap::Arg) -> clap::Arg {
+    chip.visible_alias("soc")
 }
 
 /// Runs a command line, whose first word is the program's name, and gives its exit code.
@@ -79,6 +90,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Inspect(args) => inspect::main(args, &terminal),
         Command::Device(args) => device::main(args, &terminal),
         Command::Sdk(args) => sdk::main(args, &terminal),
+        Command::Completions(args) => completions::main(args),
     };
     let Err(error) = outcome else { return 0 };
     if error.downcast_ref().is_some_and(is_closed_pipe) {

@@ -54,7 +54,7 @@ impl Host {
     /// error. If the host hangs up while it awaits an answer, the process ends.
     pub fn attach() -> io::Result<Self> {
         let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-        nix::unistd::dup2_stdout(io::stderr())?;
+        rustix::stdio::dup2_stdout(io::stderr())?;
         output.write_all(greeting().as_bytes())?;
         let writer = BufWriter::with_capacity(1 << 16, output);
         let host = Self(Arc::new(Mutex::new(Answers { writer, is_awaited: false })));

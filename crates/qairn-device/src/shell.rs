@@ -195,18 +195,21 @@ fn read_line(link: &mut Link, text: &mut String) -> io::Result<Option<u8>> {
 mod tests {
     use std::process::Command;
 
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
+    use super::quote;
 
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::with_cases(64) })]
-
-        #[test]
-        fn any_text_reaches_a_shell_as_text(text in "[a-c/=~*?!#&|;$`'\"\\\\(){}<> \t\né-]{0,12}") {
-            let script = format!("printf '[%s]' {}", super::quote(&text));
-            let twice = format!("eval {}", super::quote(&script));
+    #[test]
+    fn any_text_reaches_a_shell_as_text() {
+        let mut texts = vec![String::new()];
+        for _ in 0..3 {
+            let odd = || "a/=~*?!#&|;$`'\"\\(){}<> \t\né-".chars();
+            texts = odd().flat_map(|c| texts.iter().map(move |t| format!("{t}{c}"))).collect();
+            texts.push(String::new());
+        }
+        for some in texts.chunks(2000) {
+            let words: Vec<_> = some.iter().map(|text| quote(text)).collect();
+            let twice = format!("eval {}", quote(&format!("printf '[%s]' {}", words.join(" "))));
             let printed = Command::new("sh").args(["-c", &twice]).output().unwrap().stdout;
-            prop_assert_eq!(String::from_utf8(printed).unwrap(), format!("[{text}]"));
+            assert_eq!(String::from_utf8(printed).unwrap(), format!("[{}]", some.join("][")));
         }
     }
 }

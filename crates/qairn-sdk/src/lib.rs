@@ -7,6 +7,7 @@
 
 mod console;
 mod layout;
+pub mod shared;
 mod spelling;
 mod tools;
 

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use qairn::profile::{Layer, Profile};
-use qairn::{ErrorKind, ProfileLevel, Repeat, Timing};
+use qairn::{ProfileLevel, Repeat, Timing};
+use qairn_sdk::shared::{check_distinct, seconds};
 
-use super::is_same_file;
 use crate::convert_args::ConvertArgs;
 use crate::data_args::{DataArgs, RunArgs};
 use crate::terminal::{Terminal, count, duration, milliseconds};
@@ -38,15 +38,9 @@ pub struct Args {
     convert: ConvertArgs,
 }
 
-fn seconds(text: &str) -> anyhow::Result<Duration> {
-    Ok(Duration::try_from_secs_f64(text.parse()?)?)
-}
-
 pub fn main(args: Args, terminal: &Terminal) -> anyhow::Result<()> {
-    let read = || args.inputs.iter().chain([&args.model]);
-    if let Some(path) = args.output.iter().find(|path| read().any(|it| is_same_file(it, path))) {
-        let why = format!("the profile would replace '{}'; give -o another name", path.display());
-        return Err(ErrorKind::Usage.error(why).into());
+    for input in args.inputs.iter().chain([&args.model]) {
+        args.output.iter().try_for_each(|output| check_distinct(input, output))?;
     }
     let model = args
         .run

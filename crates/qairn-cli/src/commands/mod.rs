@@ -4,6 +4,7 @@ pub mod bench;
 pub mod check;
 pub mod compare;
 pub mod compile;
+pub mod completions;
 pub mod convert;
 pub mod device;
 pub mod inspect;
@@ -14,7 +15,8 @@ pub mod sdk;
 use std::path::{Path, PathBuf};
 
 use qairn::data::{is_same_file, output_path};
-use qairn::{EncodingsVersion, ErrorKind, GraphInfo, Model, Quantization, TensorInfo};
+use qairn::{EncodingsVersion, GraphInfo, Model, Quantization, TensorInfo};
+use qairn_sdk::shared::{check_distinct, wrong_call};
 use serde_json::{Value, json};
 
 use crate::terminal::{Terminal, size, table};
@@ -41,12 +43,12 @@ impl DumpArgs {
     ) -> anyhow::Result<()> {
         terminal.notes(model.notes());
         if let Some(file) = &self.dump_encodings {
-            if file == path || is_same_file(file, source) {
-                let why = format!(
-                    "the encodings would replace the model '{}'; give them another name",
-                    file.display()
-                );
-                return Err(ErrorKind::Usage.error(why).into());
+            check_distinct(source, file)?;
+            if file == path || is_same_file(file, path) {
+                let name = path.display();
+                return Err(wrong_call(format!(
+                    "the model and its encodings cannot both be '{name}'"
+                )));
             }
             terminal.notes(model.save_encodings(file, self.encodings_version)?);
         }

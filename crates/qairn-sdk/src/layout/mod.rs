@@ -6,6 +6,7 @@ use std::{env, fs, io};
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::{Command, CommandFactory};
+use qairn_device::quote;
 
 use crate::tools::Tool;
 
@@ -89,10 +90,6 @@ fn this_program() -> Result<String> {
 
 fn text(path: &Path) -> Result<&str> {
     path.to_str().with_context(|| format!("the path '{}' is not UTF-8", path.display()))
-}
-
-fn quote(word: &str) -> String {
-    format!("'{}'", word.replace('\'', r"'\''"))
 }
 
 /// A file's last line, by which it is known to be ours and unchanged.

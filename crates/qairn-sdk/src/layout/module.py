@@ -5,7 +5,7 @@ import sys
 
 if importlib.util.find_spec("qairn") is None:
     raise ModuleNotFoundError(
-        f"{__name__} is Qairn here, which this Python lacks: {sys.executable} -m pip install qairn",
+        f"{__name__} is Qairn here, whose package is not installed for {sys.executable}",
         name="qairn",
     )
 

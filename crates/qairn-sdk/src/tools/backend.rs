@@ -11,9 +11,9 @@ use qairn::{
     Backend, CompileOptions, CompiledModel, Intermediates, Loaded, LogLevel, ProfileLevel,
 };
 
-use super::wrong_call;
 use crate::Console;
 use crate::layout::is_in_sdk;
+use crate::shared::wrong_call;
 
 /// Stands for the files of `--dlc_path` where a model library is expected.
 const DLC_STUB: &str = "QnnModelDlc";

@@ -10,8 +10,9 @@ use qairn::data::{output_path, write_text};
 use qairn::text::parse_shape;
 use qairn::{ConvertOptions, Precision, lora};
 
-use super::{TargetArgs, check_distinct, wrong_call};
+use super::TargetArgs;
 use crate::Console;
+use crate::shared::{GraphSwitches, check_distinct, wrong_call};
 
 #[derive(clap::Args)]
 #[command(rename_all = "snake_case")]
@@ -73,18 +74,8 @@ pub struct Args {
     export_format: Option<String>,
     #[command(flatten)]
     target: TargetArgs,
-    /// Keep batch normalization as nodes of its own
-    #[arg(long)]
-    disable_batchnorm_folding: bool,
-    /// Write each LSTM as matrix products and elementwise ops
-    #[arg(long)]
-    expand_lstm_op_structure: bool,
-    /// Keep each LSTM as one node for the whole sequence
-    #[arg(long)]
-    multi_time_steps_lstm: bool,
-    /// Keep each GRU as one node for the whole sequence
-    #[arg(long)]
-    multi_time_steps_gru: bool,
+    #[command(flatten)]
+    switches: GraphSwitches,
     /// A file that names the weights which LoRA adapters may update
     #[arg(long, value_name = "FILE")]
     lora_weight_list: Option<PathBuf>,
@@ -156,16 +147,12 @@ impl Args {
             float_bias_precision: self.float_bias_bitwidth,
             preserve_io_datatype: self.preserve_io_datatype.as_ref().is_some_and(Vec::is_empty),
             preserve_io_names: self.preserve_io_datatype.clone().unwrap_or_default(),
-            disable_batchnorm_folding: self.disable_batchnorm_folding,
-            expand_lstm_op_structure: self.expand_lstm_op_structure,
-            multi_time_steps_lstm: self.multi_time_steps_lstm,
-            multi_time_steps_gru: self.multi_time_steps_gru,
             lora: lora::ImportOptions {
                 tensor_names: self.lora_weight_list.clone(),
                 mode: self.quant_updatable_mode,
                 ..Default::default()
             },
-            ..ConvertOptions::default()
+            ..self.switches.options()
         };
         // The shapes come first, as their order names the inputs of a model that doesn't.
         for [name, dims] in pairs(&self.source_model_input_shape) {

@@ -8,8 +8,8 @@ use qairn::{Contents, Encoding, Graph};
 use qairn_dlc::vocabulary::{Operation, Param, Value};
 use qairn_ir::{Node, Tensor, TensorId};
 
-use super::check_distinct;
 use crate::Console;
+use crate::shared::check_distinct;
 use crate::spelling::{dimensions, dlc_type};
 
 #[derive(clap::Args)]

@@ -9,8 +9,8 @@ use qairn::profile::Profile;
 use qairn::{Backend, CompileOptions, Loaded, lora};
 
 use super::backend::{BackendArgs, PROFILE_LOGS};
-use super::check_distinct;
 use crate::Console;
+use crate::shared::check_distinct;
 
 #[derive(clap::Args)]
 #[command(rename_all = "snake_case")]

@@ -10,11 +10,10 @@ mod utility;
 mod viewer;
 
 use std::ffi::OsString;
-use std::path::Path;
 
 use anyhow::Result;
 use clap::Parser;
-use qairn::{Backend, ErrorKind, Target};
+use qairn::{Backend, Target};
 
 use crate::Console;
 
@@ -60,17 +59,24 @@ pub fn run_tool(words: &[OsString], console: &dyn Console) -> Result<()> {
 
 /// Messages name the way out by the flags of `qairn`, which these tools spell otherwise.
 fn with_vendor_flags(message: &str) -> String {
-    let mut parts = message.split("--input-shape '");
-    let mut message = parts.next().unwrap_or_default().to_owned();
-    for part in parts {
-        // It goes on as `NAME=DIMS'`, and a name may hold any character.
-        let end = part.find('\n').unwrap_or(part.len());
-        let (name, rest) = part.split_at(part[..end].rfind('=').unwrap_or(0));
-        message += &format!("-s '{name}' {}", rest.trim_start_matches('=').replacen('\'', "", 1));
-    }
-    message
+    let message = respell_pairs(message, "--input-shape '", "-s");
+    respell_pairs(&message, "--define-symbol '", "--onnx_define_symbol")
         .replace("--native-inputs", "--use_native_input_files")
         .replace("--native-outputs or --format npy", "--use_native_output_files")
+}
+
+/// Turns each `--ours 'NAME=VALUE'`, where `start` reaches to the quote, into `theirs 'NAME' VALUE`.
+fn respell_pairs(message: &str, start: &str, theirs: &str) -> String {
+    let mut parts = message.split(start);
+    let mut message = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        // A name may hold any character.
+        let end = part.find('\n').unwrap_or(part.len());
+        let (name, rest) = part.split_at(part[..end].rfind('=').unwrap_or(0));
+        let rest = rest.trim_start_matches('=').replacen('\'', "", 1);
+        message += &format!("{theirs} '{name}' {rest}");
+    }
+    message
 }
 
 /// The flags that say what a `.dlc` is meant for.
@@ -88,20 +94,5 @@ struct TargetArgs {
 impl TargetArgs {
     fn target(&self) -> Target {
         Target { backend: self.target_backend, chip: self.target_soc_model.clone() }
-    }
-}
-
-fn wrong_call(why: impl std::fmt::Display) -> anyhow::Error {
-    ErrorKind::Usage.error(why).into()
-}
-
-/// Refuses to write a report over the file that it is about.
-fn check_distinct(input: &Path, output: &Path) -> Result<()> {
-    match qairn::data::is_same_file(input, output) {
-        true => Err(wrong_call(format!(
-            "the output would replace the input '{}'; give it another name",
-            input.display()
-        ))),
-        false => Ok(()),
     }
 }

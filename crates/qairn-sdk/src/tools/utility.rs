@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use qairn::{BinaryInfo, Loaded};
 
-use super::{check_distinct, wrong_call};
 use crate::Console;
+use crate::shared::{check_distinct, wrong_call};
 use crate::spelling::numbered;
 
 /// The C API's number for a CPU backend.

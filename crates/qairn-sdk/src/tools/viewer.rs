@@ -6,8 +6,8 @@ use anyhow::Result;
 use qairn::data::write_text;
 use qairn::profile::Profile;
 
-use super::check_distinct;
 use crate::Console;
+use crate::shared::check_distinct;
 
 #[derive(clap::Args)]
 #[command(rename_all = "snake_case")]

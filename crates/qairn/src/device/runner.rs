@@ -55,7 +55,8 @@ impl Runner {
         }
         let fix = match facts.machine.as_str() {
             "aarch64" => {
-                "build one with scripts/build-arm, and set QAIRN_RUNNER to its target/aarch64"
+                "run scripts/build-arm in Qairn's source and set QAIRN_RUNNER to its target/aarch64, \
+                 or install the wheel of scripts/build-wheel, which has them"
             }
             _ => "install qairn on the device, or set QAIRN_RUNNER to one that is built for it",
         };

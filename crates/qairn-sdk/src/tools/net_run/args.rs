@@ -10,8 +10,8 @@ use qairn::data::{DataOptions, Dataset};
 use qairn::{GraphInfo, RunOptions};
 
 use crate::Console;
+use crate::shared::{seconds, wrong_call};
 use crate::tools::backend::BackendArgs;
-use crate::tools::wrong_call;
 
 /// In place of a list, skips its graph.
 const SKIP: &str = "__";
@@ -88,10 +88,6 @@ enum OutputTypes {
     FloatOnly,
     NativeOnly,
     FloatAndNative,
-}
-
-fn seconds(text: &str) -> Result<Duration> {
-    Ok(Duration::try_from_secs_f64(text.parse()?)?)
 }
 
 impl Args {
