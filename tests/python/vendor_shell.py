@@ -29,7 +29,7 @@ def sdk():
     parent = tempfile.mkdtemp()
     atexit.register(shutil.rmtree, parent)
     command = [sys.executable, "-m", "qairn", "sdk", Path(parent, AWKWARD)]
-    subprocess.run(command, env=environment(), check=True, capture_output=True)
+    subprocess.run(command, cwd=parent, env=environment(), check=True, capture_output=True)
     return Path(parent, AWKWARD)
 
 
