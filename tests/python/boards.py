@@ -54,6 +54,15 @@ def until(condition):
     return result
 
 
+def with_growing_limit(attempt, expected):
+    """Calls `attempt(seconds)` until its error is the `expected` one. A device's time limit holds
+    for every step, so on a starved machine it may strike before the step that is meant to hang."""
+    for seconds in (2, 8, 30):
+        if expected in (said := attempt(seconds)):
+            return
+    raise AssertionError(said)
+
+
 class System:
     """What a login finds on a device: a home, variables, and tools ahead of this machine's."""
 

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import qairn
-from boards import BOARD, PHONE, SERIAL, arm_runners, results, until
+from boards import BOARD, PHONE, SERIAL, arm_runners, results, until, with_growing_limit
 from lora_models import Lora, linear
 from small_models import IMAGE, convnet, noise, reports
 
@@ -211,25 +211,37 @@ def test_a_board_that_goes_away_leaves_no_results(board, quantized, here):
 def test_a_silent_device_fails_and_the_next_call_connects_again(board, quantized):
     model, x = qairn.load(quantized), noise(*IMAGE)
     expected = model(x)["logits"]
-    model.initialize("CPU", linux(timeout=5))
-    ((server, _),) = board.logins()
-    os.kill(server, signal.SIGSTOP)
-    try:
-        with pytest.raises(
-            qairn.ExecutionError, match="ssh://board stopped answering while running"
-        ):
-            model(x)
-    finally:
-        os.kill(server, signal.SIGCONT)
-    np.testing.assert_array_equal(model(x)["logits"], expected)
+
+    def silence(seconds):
+        try:
+            model.initialize("CPU", linux(timeout=seconds))
+        except qairn.QairnError as early:
+            return str(early)
+        server, _ = board.logins()[-1]
+        os.kill(server, signal.SIGSTOP)
+        try:
+            with pytest.raises(qairn.ExecutionError) as error:
+                model(x)
+        finally:
+            os.kill(server, signal.SIGCONT)
+        assert "ssh://board stopped answering while running" in str(error.value)
+        # This connects again, under the same limit.
+        try:
+            np.testing.assert_array_equal(model(x)["logits"], expected)
+        except qairn.QairnError as late:
+            return str(late)
+        return "connected again"
+
+    with_growing_limit(silence, "connected again")
     model.destroy()
     until(lambda: not board.runs())
 
 
 def test_a_run_that_never_ends_is_stopped(board, cli, quantized):
-    endless = ("--runs", 10**9, "-t", 1, "--device-timeout", 5)
-    said = cli("bench", quantized, *BOARD, *endless, code=1).stderr
-    assert "ssh://board was still running after" in said
+    endless = ("bench", quantized, *BOARD, "--runs", 10**9, "-t", 1, "--device-timeout")
+    with_growing_limit(
+        lambda seconds: cli(*endless, seconds, code=1).stderr, "ssh://board was still running after"
+    )
     until(lambda: not board.runs())
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import qairn
-from boards import BOARD, PHONE, arm_runners, results, script, until
+from boards import BOARD, PHONE, arm_runners, results, script, until, with_growing_limit
 from small_models import difference, identity, noise, reports
 
 pytest_plugins = ["board_fixtures"]
@@ -139,8 +139,8 @@ def test_whole_numbers_pass_through_qnn_net_run_exactly_or_not_at_all(phone, wri
 )
 def test_a_failure_of_qnn_net_run_is_explained(phone, run, sdk, tool, message):
     script(sdk / "bin" / ANDROID / "qnn-net-run", tool)
-    options = ("--device-sdk", sdk, "--device-timeout", 5)
-    assert message in run("out", *HTP, *PHONE, *options, code=1).stderr
+    options = (*HTP, *PHONE, "--device-sdk", sdk, "--device-timeout")
+    with_growing_limit(lambda seconds: run("out", *options, seconds, code=1).stderr, message)
     assert not Path("out").exists()
     until(lambda: not phone.runs())
 
