@@ -25,6 +25,13 @@ arm_cargo() {
         --config profile.dev.package.matrixmultiply.opt-level=0 "$@"
 }
 
+# Runs the tests of the crates that have code for Arm. Naming the command's crate gives the
+# dependencies the features that they have in scripts/build-arm, so the kernels are built once.
+arm_tests() {
+    arm_cargo test --lib --test compiler \
+        -p qairn-kernels -p qairn-runtime -p qairn-compiler -p qairn-cli "$@"
+}
+
 if [ ! -d "$(env PATH="$ARM_PATH" rustc --print target-libdir --target $TARGET)" ]; then
     echo "$0: Rust's library for Arm is missing. Install it with: rustup target add $TARGET" >&2
     exit 1
