@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::ffi::session::Session;
 use crate::ffi::{child, compose};
 use crate::soc::Target;
-use crate::{Context, Event, Kind, Library, ProfileLevel};
+use crate::{Context, Event, Kind, Library, ProfileLevel, trial};
 
 words! {
     /// How much of the library's log goes to standard error.
@@ -25,7 +25,7 @@ words! {
 }
 
 /// A library with its configs. Only those of its own kind have an effect.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Backend {
     /// The library.
     pub library: Library,
@@ -132,7 +132,11 @@ impl Backend {
         job: impl FnOnce(&Session) -> Result<T>,
     ) -> Result<T> {
         let job = || job(&Session::start(self, target)?);
-        if self.library.drives_npu() { job() } else { child::run(self.log_level.is_some(), job) }
+        if !self.library.drives_npu() {
+            return child::run(self.log_level.is_some(), job);
+        }
+        trial::keep_spare();
+        job()
     }
 }
 

@@ -2,18 +2,17 @@
 
 use std::io::{self, Read, Write};
 use std::sync::{Mutex, PoisonError};
+use std::{mem, process};
 
 use bytes::Bytes;
 
 use crate::binary::{DAMAGED, time_limit};
-use crate::config::{HardwareVersion, LpaiExecute, PerfProfile, TargetEnv};
+use crate::config::{LpaiExecute, PerfProfile};
 use crate::error::{Error, Result};
 use crate::ffi::child::{self, Channel, Child};
 use crate::ffi::loaded::{Loaded, Request};
-use crate::ffi::session::Session;
-use crate::soc::Target;
-use crate::suggest::way_out;
-use crate::{Backend, BinaryInfo, Event, Kind, ProfileLevel, TensorInfo};
+use crate::source::{Source, zeros};
+use crate::{Backend, BinaryInfo, Event, ProfileLevel, trial};
 
 /// What may differ from run to run.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,18 +29,13 @@ pub struct Execution {
 pub struct Context {
     source: Source,
     load_events: Vec<Event>,
-    runner: Mutex<Runner>,
-}
-
-/// All that it takes to load, which is done again for a child that has ended.
-struct Source {
-    backend: Backend,
-    binary: Bytes,
-    info: BinaryInfo,
+    /// A run loads again if there is none that it can use.
+    runner: Mutex<Option<Runner>>,
 }
 
 enum Runner {
-    Here(Box<Loaded>),
+    /// With the id of the process that loaded.
+    Here(Box<Loaded>, u32),
     Apart(Child),
 }
 
@@ -50,8 +44,8 @@ impl Context {
         let info = BinaryInfo::read(&binary, Some(&backend.library))?;
         let source = Source { backend, binary, info };
         source.check()?;
-        let (runner, load_events) = source.start()?;
-        Ok(Self { source, load_events, runner: Mutex::new(runner) })
+        let (runner, load_events) = Runner::start(&source)?;
+        Ok(Self { source, load_events, runner: Mutex::new(Some(runner)) })
     }
 
     /// What the binary says of itself.
@@ -84,13 +78,13 @@ impl Context {
         let (votes, settings) = (backend.votes(run, info.target()), backend.run_settings(run));
         let request = Request { graph, votes, settings, profile: run.profile };
         let mut runner = self.runner.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Runner::Apart(child) = &mut *runner
-            && !child.is_alive()
-        {
-            *runner = self.source.start()?.0;
-        }
-        let events = match &mut *runner {
-            Runner::Here(loaded) => loaded.execute(&request, inputs, outputs),
+        runner.take_if(|it| !it.is_usable()).into_iter().for_each(Runner::discard);
+        let runner = match &mut *runner {
+            Some(runner) => runner,
+            none => none.insert(Runner::start(&self.source)?.0),
+        };
+        let events = match runner {
+            Runner::Here(loaded, _) => loaded.execute(&request, inputs, outputs),
             Runner::Apart(child) => {
                 child.talk(|channel| ask(channel, &request, inputs, outputs)).flatten()
             }
@@ -99,112 +93,57 @@ impl Context {
     }
 }
 
-impl Source {
-    /// Refuses what no library needs to be asked about.
-    fn check(&self) -> Result<()> {
-        let Self { backend, info, .. } = self;
-        let kind = backend.library.kind();
-        if info.backend_id != kind.id() {
-            return Err(Error::Mismatch(match info.kind() {
-                Some(own) => {
-                    format!("the binary was built for {own}, this is {kind}; run it on {own}")
-                }
-                None => {
-                    format!("the binary was built for backend {}, this is {kind}", info.backend_id)
-                }
-            }));
+impl Runner {
+    fn start(source: &Source) -> Result<(Self, Vec<Event>)> {
+        if source.backend.library.drives_npu() {
+            trial::survives(source)?;
+            let (loaded, events) = source.load()?;
+            return Ok((Self::Here(loaded.into(), process::id()), events));
         }
-        let names: Vec<_> = info.graphs.iter().map(|graph| &*graph.name).collect();
-        let mut named = backend.file.graph_configs.iter().map(|entry| &entry.graph_name);
-        if let Some(name) = named.find(|name| !names.contains(&name.as_str())) {
-            let way_out = way_out(name, &names);
-            return Err(Error::Setting(format!("graph_name '{name}' matches no graph; {way_out}")));
-        }
-        let (hardware, is_emulator) = (&backend.lpai.backend, backend.library.is_emulator());
-        match (kind, hardware.target_env()) {
-            (Kind::Lpai, TargetEnv::X86) => Ok(()),
-            (Kind::Lpai, env) if is_emulator => Err(Error::Mismatch(format!(
-                "target_env is {env}, this is an x86 host; run on the device, or simulate with \
-                 target_env x86"
-            ))),
-            (Kind::Lpai, _) if hardware.enable_hw_ver() == HardwareVersion::V4 => {
-                Err(Error::Mismatch(
-                    "an eNPU v4 runs no context binary; write an .eai file with --backend_binary, \
-                     and run that with Qualcomm's LPAI SDK"
-                        .into(),
-                ))
-            }
-            (Kind::Htp, _) if is_emulator && info.shares_weights() => Err(Error::Mismatch(
-                "the binary's graphs share weights, which the HTP emulator cannot load; run it on \
-                 a device, or compile it without weight sharing"
-                    .into(),
-            )),
-            (Kind::Htp, _)
-                if is_emulator && info.graphs.iter().any(|it| !it.updatable.is_empty()) =>
-            {
-                Err(Error::Mismatch(
-                    "the binary has updatable tensors, which the HTP emulator cannot load; run it \
-                     on a device"
-                        .into(),
-                ))
-            }
-            // The emulator would run any binary, which shows nothing about the chip that was named.
-            _ => backend.given_target()?.map_or(Ok(()), |target| info.check_fits(target)),
-        }
-    }
-
-    fn start(&self) -> Result<(Runner, Vec<Event>)> {
-        if self.backend.library.drives_npu() {
-            let (loaded, events) = self.load()?;
-            return Ok((Runner::Here(loaded.into()), events));
-        }
-        let mut child = Child::start(self.backend.log_level.is_some(), |it| self.serve(it))?;
+        let mut child = Child::start(source.backend.log_level.is_some(), |it| serve(source, it))?;
         let reply: Result<Result<_>> = child.talk(Channel::receive);
         let events = reply.map_err(|error| error.explain(|why| format!("{why}; {DAMAGED}")))??;
-        Ok((Runner::Apart(child), events))
+        Ok((Self::Apart(child), events))
     }
 
-    fn load(&self) -> Result<(Loaded, Vec<Event>)> {
-        let Self { backend, binary, info } = self;
-        let emulated = info.target().filter(|_| backend.library.is_emulator());
-        let session = Session::start(backend, emulated)?;
-        let is_htp = backend.library.kind() == Kind::Htp && backend.library.drives_npu();
-        let npu = is_htp.then(|| session.npu()).flatten();
-        let here: Option<Target> = npu.as_ref().and_then(|npu| npu.target().ok());
-        if let Some((npu, here)) = npu.zip(here) {
-            info.check_resources(here, Some(npu.vtcm_mb))?;
+    /// Not if its child has ended, or if this process is a fork of the one that loaded.
+    fn is_usable(&mut self) -> bool {
+        match self {
+            Self::Here(_, owner) => *owner == process::id(),
+            Self::Apart(child) => child.is_alive(),
         }
-        let build_id = session.build_id().unwrap_or_default();
-        let loaded = Loaded::new(session, backend, binary.clone(), info);
-        loaded.map_err(|error| info.explain_refusal(error, here, &build_id))
     }
 
-    /// The life of a child: it loads, and then runs what it is asked to.
-    fn serve(&self, channel: &mut Channel) -> io::Result<()> {
-        child::limit_time(time_limit(&self.binary));
-        let loaded = self.load();
-        child::limit_time(0);
-        channel.send(&loaded.as_ref().map(|(_, events)| events))?;
-        let Ok((mut loaded, _)) = loaded else { return Ok(()) };
-        loop {
-            let request: Request = channel.receive()?;
-            let graph = &self.info.graphs[request.graph];
-            let buffer = |tensor: &TensorInfo| vec![0; tensor.ty.byte_len()];
-            let [mut inputs, mut outputs] =
-                [&graph.inputs, &graph.outputs].map(|it| Vec::from_iter(it.iter().map(buffer)));
-            inputs.iter_mut().try_for_each(|input| channel.0.read_exact(input))?;
-            let inputs: Vec<_> = inputs.iter().map(Vec::as_slice).collect();
-            let mut outputs: Vec<_> = outputs.iter_mut().map(Vec::as_mut_slice).collect();
-            let result = loaded.execute(&request, &inputs, &mut outputs);
-            channel.send(&result)?;
-            if result.is_ok() {
-                outputs.iter().try_for_each(|output| channel.0.write_all(output))?;
-            }
+    /// A fork must not free what its parent goes on using on the NPU.
+    fn discard(self) {
+        match self {
+            Self::Here(loaded, owner) if owner != process::id() => mem::forget(loaded),
+            own => drop(own),
         }
     }
 }
 
-/// The parent's side of one run in [`Source::serve`].
+/// The life of a child: it loads, and then runs what it is asked to.
+fn serve(source: &Source, channel: &mut Channel) -> io::Result<()> {
+    child::limit_time(time_limit(&source.binary));
+    let loaded = source.load();
+    child::limit_time(0);
+    channel.send(&loaded.as_ref().map(|(_, events)| events))?;
+    let Ok((mut loaded, _)) = loaded else { return Ok(()) };
+    loop {
+        let request: Request = channel.receive()?;
+        let graph = &source.info.graphs[request.graph];
+        let (mut inputs, mut outputs) = (zeros(&graph.inputs), zeros(&graph.outputs));
+        inputs.iter_mut().try_for_each(|input| channel.0.read_exact(input))?;
+        let result = loaded.execute_owned(&request, &inputs, &mut outputs);
+        channel.send(&result)?;
+        if result.is_ok() {
+            outputs.iter().try_for_each(|output| channel.0.write_all(output))?;
+        }
+    }
+}
+
+/// The parent's side of one run in [`serve`].
 fn ask(
     channel: &mut Channel,
     request: &Request,
@@ -218,6 +157,13 @@ fn ask(
         outputs.iter_mut().try_for_each(|output| channel.0.read_exact(output))?;
     }
     Ok(result)
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        let runner = self.runner.get_mut().unwrap_or_else(PoisonError::into_inner);
+        runner.take().into_iter().for_each(Runner::discard);
+    }
 }
 
 impl std::fmt::Debug for Context {

@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::{env, fs};
 
+use serde::{Deserialize, Serialize};
+
 use crate::config::values::words;
 use crate::error::{Error, Result};
 use crate::ffi::{self, child};
@@ -61,7 +63,7 @@ impl Kind {
 }
 
 /// Where a backend's library is. It is opened only when a [`Backend`](crate::Backend) needs it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Library {
     kind: Kind,
     path: PathBuf,
@@ -128,7 +130,7 @@ pub(crate) fn find_system(library: Option<&Library>) -> Result<PathBuf> {
 }
 
 fn missing(name: &str, is_in_wheel: bool) -> Error {
-    let wheel = if is_in_wheel { "run `pip install 'qairn[htp]'`, or " } else { "" };
+    let wheel = if is_in_wheel { "run `pip install onnxruntime-qnn`, or " } else { "" };
     Error::Missing(format!(
         "{name} was not found; {wheel}install Qualcomm's QAIRT SDK and set QAIRT_SDK_ROOT to it"
     ))

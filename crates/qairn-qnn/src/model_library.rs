@@ -14,16 +14,15 @@ use crate::ffi::recorder::{Recording, record};
 /// `QnnModel` by default. No software of Qualcomm's is needed.
 ///
 /// The library is a program, and it is run, in a child process. Open only one that you trust.
+/// An error does not name the file.
 pub fn record_model(path: &Path, prefix: Option<&str>) -> Result<Vec<Graph>> {
-    let failure = |reason: String| Error::File { path: path.into(), reason };
     // A bare name that is not in the working directory is left to the loader.
     let file = path::absolute(path).ok().filter(|file| file.exists()).unwrap_or(path.into());
-    let graphs = child::run(false, || {
+    let graphs: Vec<_> = child::run(false, || {
         let recordings = record(&file, prefix.unwrap_or("QnnModel"))?;
         recordings.into_iter().map(|it| assemble(it).map_err(Error::Library)).collect()
-    });
-    let graphs: Vec<_> = graphs.map_err(|error| failure(error.to_string()))?;
-    if graphs.is_empty() { Err(failure("it builds no graph".into())) } else { Ok(graphs) }
+    })?;
+    if graphs.is_empty() { Err(Error::Library("it builds no graph".into())) } else { Ok(graphs) }
 }
 
 fn assemble(mut recording: Recording) -> Result<Graph, String> {

@@ -14,17 +14,19 @@ use crate::error::{Error, Result};
 const OLDEST_CORE: Version = [2, 14, 0];
 
 /// The address of a symbol. Libraries are never closed, since some keep threads running.
+/// An error leaves it to the caller to name the file.
 pub fn symbol(path: &Path, name: &str) -> Result<*const c_void> {
     // SAFETY: a library that the user installed or named is trusted to run, as a program is.
     let library = unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) };
     let library = mem::ManuallyDrop::new(library.map_err(|error| {
         let cause =
             std::error::Error::source(&error).map_or(error.to_string(), |it| it.to_string());
-        Error::Library(format!("{} cannot be loaded: {cause}", path.display()))
+        let own_name = format!("{}: ", path.display());
+        Error::Library(format!("it cannot be opened: {}", cause.trim_start_matches(&own_name)))
     })?);
     // SAFETY: only the address is read.
     let address = unsafe { library.get::<*const c_void>(name) }.map(|symbol| *symbol);
-    address.map_err(|_| Error::Library(format!("{} has no function {name}", path.display())))
+    address.map_err(|_| Error::Library(format!("it has no function {name}")))
 }
 
 /// Where the loader finds the library of this name.
@@ -42,10 +44,11 @@ pub fn locate(name: &str) -> Option<PathBuf> {
 /// `entry` is the function that lists the library's providers, which are `T`.
 unsafe fn providers<T>(path: &Path, entry: &str) -> Result<&'static [&'static T]> {
     let (mut list, mut count) = (ptr::null(), 0);
+    let address = symbol(path, entry)
+        .map_err(|error| error.explain(|why| format!("{}: {why}", path.display())))?;
     // SAFETY: the caller's promise. The list is the library's, which stays open.
     unsafe {
-        let entry: unsafe extern "C" fn(*mut *const &T, *mut u32) -> u64 =
-            mem::transmute(symbol(path, entry)?);
+        let entry: unsafe extern "C" fn(*mut *const &T, *mut u32) -> u64 = mem::transmute(address);
         Ok(if entry(&mut list, &mut count) == 0 { memory::slice(list, count as _) } else { &[] })
     }
 }

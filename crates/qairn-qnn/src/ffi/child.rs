@@ -67,6 +67,12 @@ pub fn limit_time(seconds: usize) {
     }
 }
 
+/// In a child: lets it outlast a Ctrl-C that its parent survives.
+pub fn ignore_interrupts() {
+    // SAFETY: no handler is installed.
+    unsafe { libc::signal(libc::SIGINT, libc::SIG_IGN) };
+}
+
 impl Child {
     pub fn start(is_heard: bool, job: impl FnOnce(&mut Channel) -> io::Result<()>) -> Result<Self> {
         let failure = |error| Error::Library(format!("no process can be started: {error}"));
@@ -108,8 +114,13 @@ impl Child {
 
     fn end(&mut self) -> Option<c_int> {
         let (id, mut status) = (self.id.take().filter(|_| self.parent == process::id())?, 0);
-        // SAFETY: the child has not been waited for, so the id is still its own.
+        // SAFETY: the calls write only the status. A program that ignores SIGCHLD has its children
+        // reaped for it, so the id is known to be the child's only while it can be waited for.
         unsafe {
+            match libc::waitpid(id, &mut status, libc::WNOHANG) {
+                0 => {}
+                found => return (found == id).then_some(status),
+            }
             libc::kill(id, libc::SIGKILL);
             while libc::waitpid(id, &mut status, 0) == -1 {
                 if io::Error::last_os_error().kind() != io::ErrorKind::Interrupted {

@@ -103,6 +103,17 @@ impl Loaded {
         Ok((Self { voters, votes, graphs, _context, session, _arena, _binary }, events))
     }
 
+    pub fn execute_owned(
+        &mut self,
+        request: &Request,
+        inputs: &[Vec<u8>],
+        outputs: &mut [Vec<u8>],
+    ) -> Result<Vec<Event>> {
+        let inputs: Vec<_> = inputs.iter().map(Vec::as_slice).collect();
+        let mut outputs: Vec<_> = outputs.iter_mut().map(Vec::as_mut_slice).collect();
+        self.execute(request, &inputs, &mut outputs)
+    }
+
     pub fn execute(
         &mut self,
         request: &Request,

@@ -4,10 +4,14 @@
  *
  * It computes nothing: each output repeats the bytes of the first input. It appends each call, with
  * its settings, to the file RECORD. It refuses float tensors, and as an HTP it is a QCS6490. Its
- * binaries hold the inputs and outputs of one graph. */
+ * binaries hold the inputs and outputs of one graph.
+ *
+ * With -DFRAGILE it crashes as a library on a board might: in a fork of a process that has used it, on
+ * loading a binary whose eighth byte is 1, and on running one whose eighth byte is 2. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "api.h"
 
@@ -26,6 +30,15 @@ static struct {
 
 static void (*logger)(const char *, uint32_t, uint64_t, va_list);
 static uint32_t last_id;
+static char damage;
+
+static void crash_if(int condition) {
+#ifdef FRAGILE
+    static pid_t user;
+    if (!user) user = getpid();
+    if (condition || user != getpid()) __builtin_trap();
+#endif
+}
 
 static uint64_t fail(uint64_t code, const char *format, ...) {
     va_list list;
@@ -110,11 +123,13 @@ static uint64_t load(void *backend, void *device, Config **configs, void *bytes,
 #ifdef REFUSE
     return fail(5004, "<E> cannot read this");
 #endif
+    crash_if((damage = ((char *)bytes)[7]) == 1);
     return note("contextCreateFromBinary", "", configs, out);
 }
 
 static uint64_t execute(void *graph, Tensor *inputs, uint32_t input_count, Tensor *outputs, uint32_t count) {
     const uint8_t *input = inputs[0].data;
+    crash_if(damage == 2);
 #ifdef CRASH_ON
     if (input[0] == CRASH_ON) __builtin_trap();
 #endif

@@ -39,9 +39,9 @@ fn the_length_of_its_table_does_not_matter() {
 #[test]
 fn a_library_that_cannot_be_recorded_says_why() {
     let error = record(&["ACTIVATION=\"Mystery\""], None).unwrap_err().to_string();
-    assert!(error.contains("libmodel.so: it has nodes that Qairn cannot run:\n  'clamp': Mystery"));
+    assert!(error.starts_with("it has nodes that Qairn cannot run:\n  'clamp': Mystery"));
     let error = record(&[], Some("Other")).unwrap_err().to_string();
     assert!(error.ends_with("has no function Other_composeGraphs"), "{error}");
     let error = record_model(file!().as_ref(), None).unwrap_err().to_string();
-    assert!(error.contains("cannot be loaded"), "{error}");
+    assert!(error.starts_with("it cannot be opened") && !error.contains(file!()), "{error}");
 }

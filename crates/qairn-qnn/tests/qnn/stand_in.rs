@@ -13,6 +13,14 @@ fn execute(context: &Context, run: &Execution) {
     assert_eq!(output, [9; 64]);
 }
 
+/// The calls that follow those of a binary's trial, which ran its graph once.
+fn after_trial(library: &StandIn) -> Vec<String> {
+    let mut calls = library.calls();
+    let end = calls.iter().position(|call| call == "backendFree").unwrap();
+    assert_eq!(calls.drain(..=end).filter(|call| call == "graphExecute").count(), 1);
+    calls
+}
+
 fn lpai(library: &StandIn, json: &str) -> Backend {
     Backend { lpai: config::parse(json).unwrap(), ..library.backend() }
 }
@@ -66,7 +74,7 @@ fn lpai_prepares_on_the_host_and_takes_execute_keys_on_the_device() {
         "contextFree",
         "backendFree",
     ];
-    assert_eq!(device.calls(), calls);
+    assert_eq!(after_trial(&device), calls);
 }
 
 #[test]
@@ -141,7 +149,7 @@ fn an_npu_gets_its_load_settings_and_votes_for_clocks() {
         "deviceFree",
         "backendFree",
     ];
-    assert_eq!(device.calls(), calls);
+    assert_eq!(after_trial(&device), calls);
 
     let graph = dense("g", bytes(&[1, 32]), weights(32, Quant::PerTensor(grid(0.001, 0))));
     device.backend().compile(&[graph]).unwrap();
@@ -163,6 +171,21 @@ fn an_npu_says_why_it_cannot_load_a_binary() {
         "{error}"
     );
     assert!(error.contains("cannot read this"), "{error}");
+}
+
+#[test]
+fn a_binary_that_crashes_an_npus_library_is_an_error() {
+    let host = StandIn::new(Kind::Lpai, &["FRAGILE"]);
+    let whole = host.backend().compile(&[small("g")]).unwrap().binary;
+    let device = host.on_device();
+    // From the second round on, this process has used the library.
+    for damage in [1, 2, 1] {
+        let mut binary = whole.to_vec();
+        binary[7] = damage;
+        let error = device.backend().load(binary.into()).unwrap_err().to_string();
+        assert!(error.starts_with("the library crashed") && error.contains("damaged"), "{error}");
+        execute(&device.backend().load(whole.clone()).unwrap(), &Execution::default());
+    }
 }
 
 #[test]
