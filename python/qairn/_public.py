@@ -1,11 +1,5 @@
-"""Convert, quantize, compile and run neural networks, with the API of Qualcomm's `qairt`.
+"""The names at the top level of the package."""
 
->>> model = qairn.convert("model.onnx", calibration_config=qairn.CalibrationConfig(dataset=samples))
->>> qairn.compile(model, backend="CPU").save("model.bin")
->>> logits = qairn.load("model.bin")(pixels)["logits"]
-"""
-
-from qairn._native import VERSION
 from qairn.api import check, compare, compile, convert, load
 from qairn.assets import Asset, AssetType, CacheModule, DlcModule
 from qairn.backend import BackendType
@@ -65,8 +59,6 @@ from qairn.reports import (
     OutputError,
     Quantization,
 )
-
-__version__ = VERSION
 
 __all__ = [
     "ApplyEncodingsError",

@@ -40,8 +40,8 @@ class ExecutionResult:
     def __getitem__(self, key: str | int) -> Any:
         data = self.data
         if isinstance(data, list):
-            return data[key] if isinstance(key, int) else [sample[key] for sample in data]
-        if isinstance(key, int):
+            return [sample[key] for sample in data] if isinstance(key, str) else data[key]
+        if not isinstance(key, str):
             return list(data.values())[key]
         if key not in data:
             raise KeyError(f"{key!r} is not among the results: {', '.join(map(repr, data))}")

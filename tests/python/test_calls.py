@@ -1,5 +1,6 @@
 """Calling a model from Python."""
 
+import subprocess
 import sys
 import threading
 import tracemalloc
@@ -27,6 +28,12 @@ def test_every_stage_matches_onnxruntime(net):
         assert all(decibels(result[name], expected[name]) > 100 for name in expected)
 
 
+def test_the_command_starts_without_numpy():
+    script = "import sys, qairn.__main__; assert 'numpy' not in sys.modules; qairn.load"
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert {"convert", "Model"} <= set(dir(qairn)) and not hasattr(qairn, "missing")
+
+
 def test_a_model_describes_itself(net):
     model = qairn.convert(net)
     ((graph, [x]),) = model.input_tensors
@@ -40,7 +47,7 @@ def test_a_model_describes_itself(net):
 def test_inputs_go_by_declared_order_or_by_name(write):
     model = qairn.convert(write(difference(1)))
     assert model([np.array([1.0]), np.array([5.0])])["y"] == [4]
-    assert model({"a": [5], "b": [1]})[0] == [4]
+    assert model({"a": [5], "b": [1]})[np.int64(0)] == [4]
     several = model([{"a": [5], "b": [1]}, {"b": [2], "a": [0]}])
     assert (several["y"], several[1]) == ([[4], [-2]], {"y": [-2]})
 

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use qairn::{Backend, Loaded};
+use pyo3::pybacked::PyBackedBytes;
+use qairn::{Backend, Bytes, Loaded};
 
 use crate::compiled::CompiledModel;
 use crate::device::Device;
@@ -63,10 +64,10 @@ pub fn library(backend: &Bound<PyAny>, explicit: Option<PathBuf>) -> PyResult<Pa
     fields::backend(backend)?.library(explicit.as_deref()).map_err(raise)
 }
 
-/// Loads a copy of what `to_bytes` gave.
+/// Loads what `to_bytes` gave, and keeps it.
 #[pyfunction]
-pub fn load_bytes(py: Python, content: &[u8]) -> PyResult<Py<PyAny>> {
-    let load = || qairn::load_bytes(content.to_vec().into(), Path::new("a model in memory"));
+pub fn load_bytes(py: Python, content: PyBackedBytes) -> PyResult<Py<PyAny>> {
+    let load = || qairn::load_bytes(Bytes::from_owner(content), Path::new("a model in memory"));
     wrap(py, py.detach(load).map_err(raise)?)
 }
 

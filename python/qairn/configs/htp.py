@@ -12,6 +12,18 @@ from qairn import _native
 from qairn.configs.base import Config
 from qairn.errors import ValidationError
 
+__all__ = [
+    "DspArchitecture",
+    "HtpConfigHelper",
+    "HtpContextConfig",
+    "HtpDeviceConfig",
+    "HtpDeviceCoreConfig",
+    "HtpGraphConfig",
+    "HtpGroupContextConfig",
+    "HtpMemoryConfig",
+    "list_options",
+]
+
 
 class DspArchitecture(str, enum.Enum):
     """A version of the HTP."""

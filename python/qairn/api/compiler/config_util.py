@@ -1,21 +1,3 @@
 """An import path of QAIRT's."""
 
-from qairn.configs.htp import (
-    HtpConfigHelper,
-    HtpContextConfig,
-    HtpDeviceConfig,
-    HtpDeviceCoreConfig,
-    HtpGraphConfig,
-    HtpGroupContextConfig,
-    HtpMemoryConfig,
-)
-
-__all__ = [
-    "HtpConfigHelper",
-    "HtpContextConfig",
-    "HtpDeviceConfig",
-    "HtpDeviceCoreConfig",
-    "HtpGraphConfig",
-    "HtpGroupContextConfig",
-    "HtpMemoryConfig",
-]
+from qairn.configs.htp import *  # noqa: F403
