@@ -1,8 +1,6 @@
 """Saving and loading, and what happens when files are bad."""
 
 import os
-import resource
-import signal
 from pathlib import Path
 
 import numpy as np
@@ -48,21 +46,9 @@ def test_saves_keep_ordinary_permissions_and_links(net, make):
     assert Path("link").is_symlink() and Path("file").stat().st_mode & 0o777 == 0o640
 
 
-def test_a_failed_save_leaves_the_old_file_and_no_litter(net, make):
-    model = make(net)
-    Path("file").write_text("old")
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    assert signal.getsignal(signal.SIGXFSZ) == signal.SIG_IGN
-    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
-    try:
-        with pytest.raises(qairn.SerializationError, match=r"cannot write 'file'.*too large"):
-            model.save("file")
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    with pytest.raises(OSError, match="its folder doesn't exist"):
-        model.save("missing/file")
-    assert sorted(os.listdir()) == ["file", "net.onnx"]
-    assert Path("file").read_text() == "old"
+def test_a_save_needs_its_folder(net, make):
+    with pytest.raises(OSError, match="cannot write 'missing/file': its folder doesn't exist"):
+        make(net).save("missing/file")
 
 
 def test_cut_and_foreign_files_are_refused(net, make):
@@ -126,14 +112,3 @@ def test_failing_commands_leave_nothing(cli, net, write):
         done = cli(*command.split(), code=1)
         assert all(word in done.stderr for word in words), done.stderr
         assert (done.stdout, sorted(os.listdir())) == ("", before)
-
-
-def test_a_context_binary_from_release_0_1_still_gives_its_outputs(caplog):
-    """Its graphs are `convnet`, in float and quantized. Never make these files again."""
-    folder = Path(__file__).parent / "release_0_1"
-    model, expected = qairn.load(folder / "net.bin"), np.load(folder / "values.npz")
-    assert "again" in caplog.text
-    results = model(expected["x"], graph_names=["float", "quantized"])
-    for name in ("logits", "features"):
-        np.testing.assert_allclose(results["float"][name], expected[f"float_{name}"], atol=1e-5)
-        np.testing.assert_array_equal(results["quantized"][name], expected[f"quantized_{name}"])

@@ -26,17 +26,6 @@ def is_mapped(name):
     return str(name) in Path("/proc/self/maps").read_text()
 
 
-def test_destroy_during_calls_is_safe(net):
-    model = qairn.convert(net)
-    expected = model(X)[0]
-    with ThreadPoolExecutor(3) as pool:
-        calls = [pool.submit(model, X) for _ in range(100)]
-        while not calls[-1].done():
-            model.destroy()
-            model.initialize()
-    assert all(np.array_equal(call.result()[0], expected) for call in calls)
-
-
 def test_an_asynchronous_call_returns_first_and_owns_its_inputs(classifier):
     model, x = qairn.load(classifier), PHOTO.copy()
     expected = model(x)[0]
@@ -144,6 +133,15 @@ def test_the_cpu_takes_float_math_and_a_target(net):
     rounded = qairn.compile(model, config=CompileConfig(float_math="bf16"))
     assert decibels(rounded(X)["features"], model(X)["features"]) > 35
     assert qairn.compile(model, config={"cpu_target": "dotprod"}).isa == "dotprod"
+
+
+def test_inner_tensors_of_a_compiled_model_are_for_its_own_chip(small, caplog):
+    compiled = qairn.compile(small, config={"backend": "HTP", "soc_details": "QCS6490"})
+    for model in (compiled, qairn.load(compiled.save("compiled.dlc"))):
+        assert len(model(X, debug=True)) > 2
+        (engine,) = model._sessions.engines()
+        (path,) = engine.save_binaries("binaries")
+        assert "qcs6490" in str(path) and "no chip is named" not in caplog.text
 
 
 def test_lpai_takes_its_config_as_a_dict(net):

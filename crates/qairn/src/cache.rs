@@ -8,7 +8,7 @@ use qairn_import::map_file;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use crate::load::read;
-use crate::save::{save, save_text};
+use crate::save::Drafts;
 use crate::soc::Chip;
 use crate::{CompileOptions, CompiledModel, ErrorKind, Loaded, Result};
 
@@ -16,6 +16,16 @@ use crate::{CompileOptions, CompiledModel, ErrorKind, Loaded, Result};
 ///
 /// What is compiled from `x.dlc` is kept as `x.dlc.bin`, and is used again as long as both files,
 /// the options, the library, the chip and Qairn's version match the hash in `x.dlc.bin.key`.
+///
+/// ```
+/// # let _folder = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/examples/folder.rs"));
+/// use qairn::{Backend, CompileOptions};
+///
+/// qairn::convert("model.onnx", &Default::default())?.save("model.dlc")?;
+/// qairn::load_cached("model.dlc", &CompileOptions::new(Backend::Htp))?;
+/// assert!(std::path::Path::new("model.dlc.bin").exists());
+/// # Ok::<(), qairn::Error>(())
+/// ```
 pub fn load_cached(path: impl AsRef<Path>, options: &CompileOptions) -> Result<CompiledModel> {
     let (path, library) = (path.as_ref(), options.library.as_deref());
     let source = map_file(path).map_err(|cause| ErrorKind::Load.in_file(path, cause))?;
@@ -78,7 +88,9 @@ impl Cache {
             return Err(ErrorKind::Save.error("its binary alone has other inputs or outputs"));
         }
         // The key goes first, so that an interruption leaves no binary that seems someone else's.
-        save_text(&self.key_path, &self.key(&binary))?;
-        save(&self.path, |file| file.write_all(&binary))
+        let mut drafts = Drafts::default();
+        drafts.add(&self.key_path, |file| file.write_all(self.key(&binary).as_bytes()))?;
+        drafts.add(&self.path, |file| file.write_all(&binary))?;
+        drafts.publish()
     }
 }

@@ -7,12 +7,24 @@ use std::sync::Arc;
 
 use crate::engine::Engine;
 use crate::lora::Switch;
-use crate::save::save;
+use crate::save::Drafts;
 use crate::{Backend, ErrorKind, GraphInfo, Model, Result, Site, Trace};
 
 /// Graphs that are ready to run: what a context binary holds.
 ///
 /// Any number of threads may run it at once, and clones share everything.
+///
+/// ```
+/// # let _folder = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/examples/folder.rs"));
+/// let model = qairn::convert("model.onnx", &Default::default())?.compiled()?;
+/// let inputs = model.info()[0].synthetic_inputs();
+/// let run = || model.run(&inputs, &Default::default());
+/// std::thread::scope(|scope| {
+///     let other = scope.spawn(run);
+///     assert_eq!(run(), other.join().unwrap());
+/// });
+/// # Ok::<(), qairn::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct CompiledModel {
     shared: Arc<Shared<dyn Engine>>,
@@ -109,10 +121,12 @@ impl CompiledModel {
     }
 
     /// Writes a context binary, or for Qualcomm's backends a `.dlc` with caches if the path ends so.
-    /// Each LoRA use case gets `NAME.bin` beside it. A file is replaced whole or not at all.
+    /// Each LoRA use case gets `NAME.bin` beside it. A failure leaves all the old files.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        self.save_with_patches(path, |engine| save(path, |file| engine.write(file, Some(path))))
+        let mut drafts = Drafts::default();
+        self.save_with_patches(path, &mut drafts)?;
+        drafts.publish()
     }
 
     /// The bytes of a file that holds it, which [`load_bytes`](crate::load_bytes) takes.

@@ -8,6 +8,17 @@ use serde::{Deserialize, Serialize};
 use crate::{Backend, ErrorKind, Result};
 
 /// The file that `--config_file` names, together with the backend's own file that it points to.
+///
+/// ```
+/// # let _folder = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/examples/folder.rs"));
+/// use qairn::Backend;
+/// use qairn::config::Config;
+///
+/// std::fs::write("htp.json", r#"{"graphs": [{"O": 3}], "devices": [{"soc_model": 93}]}"#)?;
+/// let config = Config::read("htp.json", Backend::Htp)?;
+/// assert_eq!(config.htp.targets()?[0].to_string(), "QCS6490 (v68)");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Config {
     /// The outer file, with the priorities that any backend takes.

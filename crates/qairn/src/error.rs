@@ -9,6 +9,12 @@ use serde::{Deserialize, Serialize};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, as a message for the user: it names the file or tensor, and the way out.
+///
+/// ```
+/// let error = qairn::load("missing.dlc").unwrap_err();
+/// assert_eq!(error.kind(), qairn::ErrorKind::Load);
+/// assert!(error.to_string().starts_with("cannot load 'missing.dlc': "));
+/// ```
 #[derive(Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {

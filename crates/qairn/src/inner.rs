@@ -71,6 +71,15 @@ fn expose(graph: &mut Graph, is_wanted: impl Fn(&str) -> bool) -> bool {
 
 impl Model {
     /// The same model, which also returns these tensors.
+    ///
+    /// ```
+    /// # let _folder = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/examples/folder.rs"));
+    /// let model = qairn::convert("model.onnx", &Default::default())?;
+    /// let open = model.with_intermediates(&qairn::Intermediates::parse("features"))?;
+    /// let outputs = open.run(&open.info()[0].synthetic_inputs(), &Default::default())?;
+    /// assert!(outputs.get("logits").is_some() && outputs.get("features").is_some());
+    /// # Ok::<(), qairn::Error>(())
+    /// ```
     pub fn with_intermediates(&self, intermediates: &Intermediates) -> Result<Self> {
         let mut graphs = self.graphs().to_vec();
         intermediates.expose(&mut graphs)?;

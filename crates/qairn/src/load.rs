@@ -65,6 +65,18 @@ impl Loaded {
 }
 
 /// Loads a `.dlc` or a context binary, whatever the file is called. Its weights stay mapped.
+///
+/// ```
+/// # let _folder = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/examples/folder.rs"));
+/// use qairn::Loaded;
+///
+/// let model = qairn::convert("model.onnx", &Default::default())?;
+/// model.save("model.dlc")?;
+/// model.compiled()?.save("model.bin")?;
+/// assert!(matches!(qairn::load("model.dlc")?, Loaded::Model(_)));
+/// assert!(matches!(qairn::load("model.bin")?, Loaded::Compiled(_)));
+/// # Ok::<(), qairn::Error>(())
+/// ```
 pub fn load(path: impl AsRef<Path>) -> Result<Loaded> {
     load_file(path.as_ref(), None)
 }
@@ -76,6 +88,15 @@ fn load_file(path: &Path, library: Option<&Path>) -> Result<Loaded> {
 }
 
 /// Like [`load`], for a file that is in memory. Messages call it `origin`.
+///
+/// ```
+/// # let _folder = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/examples/folder.rs"));
+/// let model = qairn::convert("model.onnx", &Default::default())?;
+/// let bytes = model.to_bytes()?;
+/// let copy = qairn::load_bytes(bytes.into(), "the download".as_ref())?.model()?;
+/// assert_eq!(copy.info(), model.info());
+/// # Ok::<(), qairn::Error>(())
+/// ```
 pub fn load_bytes(bytes: Bytes, origin: &Path) -> Result<Loaded> {
     read(bytes, origin, None)
 }

@@ -34,6 +34,18 @@ pub struct Model {
 
 impl Model {
     /// A model of a graph that was built by hand.
+    ///
+    /// ```
+    /// use qairn::ir::{Binary, Op};
+    /// use qairn::{DType, Graph, Input, Model, TensorType};
+    ///
+    /// let mut graph = Graph::new("square");
+    /// let x = graph.add_input("x", TensorType::new(DType::F32, [2]));
+    /// graph.outputs = graph.add_node("y", Op::Binary(Binary::Mul), &[x, x])?;
+    /// let outputs = Model::new(graph)?.run(&[Input::new(&[2], &[3f32, 4.0])], &Default::default())?;
+    /// assert_eq!(*outputs[0].view().reals(), [9.0, 16.0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn new(graph: Graph) -> Result<Self> {
         graph.verify().map_err(|cause| ErrorKind::Convert.error(cause))?;
         Ok(Self::from_verified(vec![graph], Vec::new()))

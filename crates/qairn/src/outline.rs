@@ -5,6 +5,14 @@ use std::path::Path;
 use crate::{ErrorKind, GraphInfo, Model, Result};
 
 /// The interface of a `.dlc`. Reading it takes no longer for more weights.
+///
+/// ```
+/// # let _folder = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/examples/folder.rs"));
+/// qairn::convert("model.onnx", &Default::default())?.save("model.dlc")?;
+/// let outline = qairn::Outline::read("model.dlc")?.expect("a plain .dlc");
+/// assert_eq!(outline.graphs[0].inputs[0].ty.shape, [1, 3, 224, 224]);
+/// # Ok::<(), qairn::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Outline {
     /// The interface of each graph.

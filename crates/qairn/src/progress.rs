@@ -24,6 +24,17 @@ pub struct Stage {
 }
 
 /// Who is told of each step of a job. By default nobody is.
+///
+/// ```
+/// # let _folder = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/examples/folder.rs"));
+/// use qairn::{CompileOptions, ErrorKind, Progress};
+///
+/// let model = qairn::convert("model.onnx", &Default::default())?;
+/// let progress = Progress::new(|stage| Err(ErrorKind::Run.error(format!("not {}", stage.name))));
+/// let stopped = qairn::compile([&model], &CompileOptions { progress, ..Default::default() });
+/// assert_eq!(stopped.unwrap_err().to_string(), "not compiling");
+/// # Ok::<(), qairn::Error>(())
+/// ```
 #[derive(Clone, Default)]
 pub struct Progress(Option<Arc<Watcher>>);
 

@@ -17,6 +17,21 @@ use crate::{Backend, CompiledModel, Intermediates, Model, Result, lora, lpai};
 
 /// Compiles the graphs of one or more models into one context, which can be saved. It runs on its
 /// backend whole, so a layer that cannot go there is an error.
+///
+/// ```
+/// # let _folder = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/examples/folder.rs"));
+/// use qairn::{CompileOptions, ConvertOptions, RunOptions};
+///
+/// let of = |batch| ConvertOptions { batch: Some(batch), ..Default::default() };
+/// let models = [qairn::convert("model.onnx", &of(1))?, qairn::convert("model.onnx", &of(4))?];
+/// let graph_names = vec!["one".into(), "four".into()];
+/// let both = qairn::compile(&models, &CompileOptions { graph_names, ..Default::default() })?;
+///
+/// let inputs = both.graph(Some("four"))?.synthetic_inputs();
+/// let options = RunOptions { graph: Some("four".into()), ..Default::default() };
+/// assert_eq!(both.run(&inputs, &options)?[0].ty.shape, [4, 10]);
+/// # Ok::<(), qairn::Error>(())
+/// ```
 pub fn compile<'a>(
     models: impl IntoIterator<Item = &'a Model>,
     options: &CompileOptions,
@@ -97,7 +112,15 @@ impl CompiledModel {
             || !options.graph_names.is_empty()
             || options.backend == Backend::Cpu && options.float_math != FloatMath::default();
         match vendor {
-            _ if changes_graphs => self.source()?.prepared(options),
+            Some(vendor) if changes_graphs => {
+                self.source()?.prepared(&vendor.recompiling(options)?)
+            }
+            None if changes_graphs => {
+                let cpu = self.engine_as::<Cpu>();
+                let rounds = cpu.is_some_and(|cpu| cpu.program.target().allows_bf16());
+                let float_math = if rounds { FloatMath::Bfloat16 } else { options.float_math };
+                self.source()?.prepared(&CompileOptions { float_math, ..options.clone() })
+            }
             Some(vendor) => vendor.prepared(options),
             None => Ok(self.with_notes(options.without_effect(Stage::Run))),
         }

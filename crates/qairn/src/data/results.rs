@@ -5,11 +5,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use tempfile::TempDir;
-
 use super::names::{NATIVE, file_names};
 use super::{npy, sanitize};
-use crate::save::{TEMPORARY_PREFIX, folder_of};
+use crate::save::{Staging, folder_of};
 use crate::{Array, DType, Error, ErrorKind, Outputs, Result};
 
 /// How each output is stored.
@@ -38,7 +36,7 @@ impl FromStr for ResultFormat {
 #[derive(Debug)]
 pub struct ResultWriter {
     folder: PathBuf,
-    staging: TempDir,
+    staging: Staging,
     format: ResultFormat,
     native: bool,
     count: usize,
@@ -62,7 +60,7 @@ impl ResultWriter {
         if !existing.is_dir() || (names_a_file && !folder.is_dir()) {
             return Err(fail(io::Error::other("results go into a folder; give the name of one")));
         }
-        let staging = TempDir::with_prefix_in(TEMPORARY_PREFIX, existing).map_err(fail)?;
+        let staging = Staging::within(existing).map_err(fail)?;
         Ok(Self { folder, staging, format, native, count: 0, notes: Vec::new() })
     }
 

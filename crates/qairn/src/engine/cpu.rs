@@ -11,7 +11,7 @@ use qairn_runtime::{CpuTarget, Isa, Program};
 use super::{Engine, Job, WriteResult};
 use crate::load::read_dlc;
 use crate::lora::Members;
-use crate::save::temporary_beside;
+use crate::save::nameless_beside;
 use crate::{
     Backend, CompileOptions, CompiledModel, ErrorKind, FloatMath, Graph, GraphInfo, Model,
     ProfileLevel, Result, Site,
@@ -150,9 +150,9 @@ impl Engine for Cpu {
             (Source::Model(model), None) => context::write(&self.program, &model.to_bytes()?, out)?,
             // By way of a file, so that memory doesn't hold the weights a third time.
             (Source::Model(model), Some(path)) => {
-                let dlc = temporary_beside(path)?;
-                model.write(Vec::new(), BufWriter::new(dlc.as_file()))?;
-                context::write(&self.program, &qairn_import::map_file(dlc.path())?, out)?;
+                let dlc = nameless_beside(path)?;
+                model.write(Vec::new(), BufWriter::new(&dlc))?;
+                context::write(&self.program, &qairn_import::map_open(&dlc)?, out)?;
             }
         }
         Ok(())

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::UseCase;
 use super::adapter::{self, Adapter};
 use crate::data::is_same_file;
-use crate::save::{folder_of, save, save_text};
+use crate::save::{Drafts, folder_of};
 use crate::{ErrorKind, Result};
 
 const OUTPUT_LIST: &str = "lora_output_files.yaml";
@@ -148,15 +148,15 @@ pub(super) fn check_name(name: &str) -> Result<()> {
 pub(super) fn write_outputs(outputs: &[(&Wanted, Adapter)]) -> Result<PathBuf> {
     let given = outputs.iter().map(|(wanted, _)| &wanted.case);
     let given: Vec<_> = given.flat_map(|it| it.encodings.iter().chain([&it.weights])).collect();
-    let mut cases = Vec::new();
+    let (mut cases, mut drafts) = (Vec::new(), Drafts::default());
     for (Wanted { case, output, .. }, adapter) in outputs {
         let failure = |cause| ErrorKind::Save.in_file(output, cause);
         let folder = std::fs::create_dir_all(output).and_then(|()| output.canonicalize());
         let folder = folder.map_err(failure)?;
-        let write = |ending: &str, own: Option<&PathBuf>, bytes: &[u8]| {
+        let mut write = |ending: &str, own: Option<&PathBuf>, bytes: &[u8]| {
             let path = folder.join(format!("{}_{ending}", case.name));
             match given.iter().find(|given| is_same_file(given, &path)) {
-                None => save(&path, |file| file.write_all(bytes)).map(|()| path),
+                None => drafts.add(&path, |file| file.write_all(bytes)).map(|()| path),
                 Some(&given) if Some(given) == own => Ok(path),
                 Some(_) => Err(ErrorKind::Save.in_file(&path, "it is another use case's input")),
             }
@@ -178,7 +178,9 @@ pub(super) fn write_outputs(outputs: &[(&Wanted, Adapter)]) -> Result<PathBuf> {
         });
         let path = folder.join(OUTPUT_LIST);
         let text = serde_saphyr::to_string(&BTreeMap::from([("use_case", Vec::from_iter(list))]));
-        save_text(&path, &text.map_err(|cause| ErrorKind::Save.in_file(&path, cause))?)?;
+        let text = text.map_err(|cause| ErrorKind::Save.in_file(&path, cause))?;
+        drafts.add(&path, |file| file.write_all(text.as_bytes()))?;
     }
+    drafts.publish()?;
     Ok(outputs[0].0.output.join(OUTPUT_LIST))
 }

@@ -3,7 +3,8 @@
 //! A *use case* gives new values to the initializers that were named as updatable when the model
 //! was converted. It is chosen with [`RunOptions::use_case`](crate::RunOptions::use_case).
 //!
-//! ```no_run
+//! ```
+//! # let _folder = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/examples/folder.rs"));
 //! use qairn::lora::ImportOptions;
 //! use qairn::{ConvertOptions, RunOptions};
 //!
@@ -13,7 +14,8 @@
 //!
 //! let model = qairn::load("base.bin")?.compiled()?;
 //! let options = RunOptions { use_case: Some("legal".into()), ..Default::default() };
-//! model.run(&model.info()[0].synthetic_inputs(), &options)?;
+//! let inputs = model.info()[0].synthetic_inputs();
+//! assert_ne!(model.run(&inputs, &options)?, model.run(&inputs, &RunOptions::default())?);
 //! # Ok::<(), qairn::Error>(())
 //! ```
 

@@ -16,7 +16,7 @@ use super::Members;
 use super::config::check_name;
 use super::marks::{case_of, is_mark};
 use crate::engine::WriteResult;
-use crate::save::{folder_of, save};
+use crate::save::{Drafts, folder_of};
 use crate::{ErrorKind, Model, Result};
 
 const MAGIC: &[u8; 8] = b"QAIRNLRA";
@@ -119,8 +119,8 @@ impl Patch {
         ))
     }
 
-    pub fn save(&self, base: &Path, program: Option<&Program>) -> Result<()> {
-        save(&path_beside(base, &self.name), |file| -> WriteResult {
+    pub fn save(&self, base: &Path, program: Option<&Program>, drafts: &mut Drafts) -> Result<()> {
+        drafts.add(&path_beside(base, &self.name), |file| -> WriteResult {
             let description = postcard::to_allocvec(self).map_err(|cause| cause.to_string())?;
             file.write_all(MAGIC)?;
             file.write_all(bytemuck::bytes_of(&[VERSION, crc32fast::hash(&description)]))?;

@@ -19,6 +19,7 @@ use super::{Members, about};
 use crate::engine::Engine;
 use crate::engine::cpu::Cpu;
 use crate::error::quoted;
+use crate::save::Drafts;
 use crate::{CompiledModel, ErrorKind, GraphInfo, Model, Result};
 
 /// The member of a base binary's source that lists its patches.
@@ -222,15 +223,15 @@ impl CompiledModel {
         }
     }
 
-    /// Saves the base by `write`, and then each patch.
-    pub(crate) fn save_with_patches(
-        &self,
-        path: &Path,
-        write: impl FnOnce(&dyn Engine) -> Result<()>,
-    ) -> Result<()> {
-        let State { base: Some(base), cases } = self.lora()? else { return write(self.engine()) };
+    /// Writes each patch, and then the base.
+    pub(crate) fn save_with_patches(&self, path: &Path, drafts: &mut Drafts) -> Result<()> {
+        let write = |engine: &dyn Engine, drafts: &mut Drafts| {
+            drafts.add(path, |file| engine.write(file, Some(path)))
+        };
+        let State { base: Some(base), cases } = self.lora()? else {
+            return write(self.engine(), drafts);
+        };
         let beside = path.file_name().unwrap_or_default().to_string_lossy();
-        let mut patches = Vec::new();
         for (name, case) in cases.iter().filter_map(|(name, it)| Some((name, it.as_ref().ok()?))) {
             let (members, program) = match case {
                 Case::Cpu { engine, members } => (members.clone(), Some(&*engine.program)),
@@ -239,7 +240,7 @@ impl CompiledModel {
             let (name, beside) = (name.clone(), beside.to_string());
             let patch = Patch { name, base: case.fits(*base), beside, members };
             patch.check_place(path)?;
-            patches.push((patch, program));
+            patch.save(path, program, drafts)?;
         }
         match self.engine_as::<Cpu>() {
             Some(cpu) => {
@@ -247,11 +248,10 @@ impl CompiledModel {
                 let list = serde_json::to_vec(&List { base: *base, names }).unwrap_or_default();
                 let mut members = without_cases(source.members());
                 members.insert(LIST.into(), list.into());
-                write(&cpu.with_source(source.with_members(members)))?;
+                write(&cpu.with_source(source.with_members(members)), drafts)
             }
-            None => write(self.engine())?,
+            None => write(self.engine(), drafts),
         }
-        patches.iter().try_for_each(|(patch, program)| patch.save(path, *program))
     }
 }
 

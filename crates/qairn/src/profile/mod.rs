@@ -1,16 +1,18 @@
 //! Where the time of a model goes.
 //!
-//! ```no_run
+//! ```
+//! # let _folder = include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/examples/folder.rs"));
 //! use qairn::profile::Profile;
 //! use qairn::{ProfileLevel, RunOptions};
 //!
-//! let model = qairn::load("model.dlc")?.compiled()?;
+//! let model = qairn::convert("model.onnx", &Default::default())?.compiled()?;
+//! let inputs = model.info()[0].synthetic_inputs();
 //! let options = RunOptions { profiling: Some(ProfileLevel::Detailed), ..Default::default() };
 //! let mut profile = Profile::new(&model, ProfileLevel::Detailed);
-//! for _ in 0..100 {
-//!     let outputs = model.run(&model.info()[0].synthetic_inputs(), &options)?;
-//!     outputs.traces.iter().for_each(|trace| profile.add(trace));
+//! for _ in 0..10 {
+//!     model.run(&inputs, &options)?.traces.iter().for_each(|trace| profile.add(trace));
 //! }
+//! assert_eq!(profile.graphs[0].time.count, 10);
 //! println!("{profile}");
 //! profile.save("profile.html")?;
 //! # Ok::<(), qairn::Error>(())

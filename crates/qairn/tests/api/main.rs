@@ -1,10 +1,10 @@
 //! What only the Rust API offers. The tests in `tests/python` cover the rest, against oracles.
 
+use qairn::ir::{Binary, Op};
 use qairn::{
     CompileOptions, DType, ErrorKind, Graph, Input, Loaded, Model, Progress, QuantizeOptions,
     Recipe, RunOptions, Sample, TensorType, Width,
 };
-use qairn_ir::{Binary, Op};
 
 /// `y = a - b`, with the inputs declared as b, a.
 fn difference() -> Model {
@@ -121,4 +121,13 @@ fn outputs_that_exceed_memory_are_an_error() -> qairn::Result<()> {
         outcome.unwrap_err().to_string().starts_with("tensor 'y' needs 4503599627370496 bytes")
     );
     Ok(())
+}
+
+#[test]
+fn the_manuals_snippets_are_lines_of_the_doctests() {
+    let tested: Vec<_> = include_str!("../../src/lib.rs").lines().map(|it| it.get(4..)).collect();
+    let blocks = include_str!("../../../../docs/rust.md").split("```rust\n").skip(1);
+    for line in blocks.flat_map(|block| block.lines().take_while(|&line| line != "```")) {
+        assert!(line.is_empty() || tested.contains(&Some(line)), "{line}");
+    }
 }

@@ -1,0 +1,3 @@
+use_case:
+  - name: legal
+    lora_weights: legal.safetensors
