@@ -35,6 +35,8 @@ class HeapFigures(ctypes.Structure):
 
 def holdings():
     gc.collect()
+    # It keeps the names of up to 4,096 attributes that were looked up.
+    sys._clear_type_cache()
     mallinfo = ctypes.CDLL(None).mallinfo2
     mallinfo.restype = HeapFigures
     heap, own = mallinfo(), Path("/proc/self")
@@ -54,7 +56,6 @@ def children():
 
 
 def assert_no_growth(step, count):
-    """Each step that leaked would take at least 32 bytes, or an object."""
     for _ in range(min(count, 20)):
         step()
     before = holdings()
@@ -62,7 +63,7 @@ def assert_no_growth(step, count):
         step()
     growth = {name: now - before[name] for name, now in holdings().items()}
     print(count, growth)
-    assert growth.pop("bytes") < 16_384 and growth.pop("objects") < 200
+    assert growth.pop("bytes") < 8192 and growth.pop("objects") < 100
     assert max(growth.values()) <= 0
 
 

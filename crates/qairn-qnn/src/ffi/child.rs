@@ -22,6 +22,14 @@ const SOCKET: c_int = 3;
 /// What ends a child that runs past its limit of processor time.
 const OVERTIME: c_int = libc::SIGPROF;
 
+/// The stack of a child's threads. It is larger than the usual 8 MB, so that none of the parent's
+/// is used again: if one was being set up at the fork, glibc would free its thread-locals twice.
+const STACK: usize = 9 << 20;
+
+unsafe extern "C" {
+    fn pthread_setattr_default_np(attributes: *const libc::pthread_attr_t) -> c_int;
+}
+
 /// Both directions of talk between a parent and its child.
 pub struct Channel(pub UnixStream);
 
@@ -170,6 +178,10 @@ unsafe fn detach(socket: c_int, is_heard: bool) -> Channel {
             }
         }
         libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
+        let mut attributes = mem::zeroed();
+        libc::pthread_attr_init(&mut attributes);
+        libc::pthread_attr_setstacksize(&mut attributes, STACK);
+        pthread_setattr_default_np(&attributes);
         libc::pthread_create(&mut mem::zeroed(), ptr::null(), watch, ptr::null_mut());
         Channel(UnixStream::from_raw_fd(SOCKET))
     }
