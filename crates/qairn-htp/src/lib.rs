@@ -13,6 +13,7 @@ mod forms;
 mod half;
 mod indexing;
 mod rank;
+mod rescale;
 mod rules;
 mod spatial;
 
@@ -32,6 +33,9 @@ pub fn prepare(source: &Graph, chip: &Chip) -> Result<(Graph, Vec<String>), Erro
     graph = editor::rewrite(&graph, rank::lower)?;
     passes::fold_constants(&mut graph)?;
     let mut notes = qairn_quant::target::legalize(&mut graph, chip.arch)?;
+    if chip.arch < rescale::EXACT_ARCH {
+        rescale::make_exact(&mut graph);
+    }
     notes.extend(half::shrink_masks(&mut graph));
     Ok((graph, notes))
 }

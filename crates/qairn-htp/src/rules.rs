@@ -9,7 +9,7 @@ use qairn_ir::{
 use qairn_qnn::soc::Chip;
 use qairn_quant::target::has_bias_on_grid;
 
-use crate::{filters, half};
+use crate::{filters, half, rescale};
 
 /// The most dimensions that a tensor of the HTP has.
 const MAX_RANK: usize = 5;
@@ -97,7 +97,7 @@ fn operands(graph: &Graph, node: &Node, chip: &Chip) -> Option<Broken> {
     if !chip.fp16 && computed.iter().any(|ty| ty.dtype.is_float()) {
         return rejected(
             "it computes in floating point, which this chip lacks",
-            "quantize all of the model, as in `qairn quantize MODEL DATA`",
+            "quantize all of the model for this chip, as in `qairn quantize MODEL DATA --chip NAME`",
         );
     }
     if node.inputs.iter().any(|&id| half::overflows(graph, id)) {
@@ -194,6 +194,12 @@ fn fixed_product(graph: &Graph, node: &Node, chip: &Chip) -> Option<Broken> {
     }
     if weights.dtype.size() > 1 && chip.arch < 73 {
         return rejected("16-bit weights need an HTP of v73 or later", "quantize them to 8 bits");
+    }
+    if chip.arch < rescale::EXACT_ARCH && rescale::underflows(graph, node) {
+        return unreliable(
+            "before v73, a product's sums cannot be 8 million times finer than its output",
+            "give its factors coarser encodings",
+        );
     }
     let bias = &graph[*node.inputs.get(2)?].ty;
     if bias.dtype == DType::I32 && matches!(node.op, Op::MatMul { .. }) && weights.is_per_axis() {
