@@ -46,7 +46,7 @@ pub fn main(args: Args, terminal: &Terminal) -> anyhow::Result<()> {
     let open = |path: &PathBuf, options: ConvertOptions| {
         let is_exempt = has_source && qairn::is_converted(path);
         let options = if is_exempt { ConvertOptions::default() } else { options };
-        qairn::open(path, &options).inspect(|loaded| terminal.notes(loaded.notes()))?.model()
+        qairn::open(path, &options).inspect(|loaded| terminal.notes(loaded.notes()))
     };
     // Those that cost accuracy are for the candidate alone, so that a model can be compared with
     // what they make of it.
@@ -63,7 +63,8 @@ pub fn main(args: Args, terminal: &Terminal) -> anyhow::Result<()> {
                    which is converted already";
         return Err(ErrorKind::Usage.error(why).into());
     }
-    let (reference, candidate) = (open(&args.reference, exact)?, open(&args.candidate, lossy)?);
+    let (reference, candidate) =
+        (open(&args.reference, exact)?.model()?, open(&args.candidate, lossy)?);
 
     let graph = &reference.info()[0];
     let dataset = args.data.open(&args.inputs, graph, terminal)?;
@@ -78,7 +79,7 @@ pub fn main(args: Args, terminal: &Terminal) -> anyhow::Result<()> {
         progress: terminal.watcher(),
     };
     let comparison =
-        qairn::compare(&reference, &candidate, dataset.samples().chain(made_up), &options)?;
+        qairn::compare(&reference, candidate, dataset.samples().chain(made_up), &options)?;
     let mut lines = comparison.lines(args.top);
     if let Some(page) = &args.output {
         comparison.save_html(page)?;

@@ -98,8 +98,9 @@ fn pair_ports(graphs: [&Graph; 2], side: Side, role: &str) -> Result<Vec<[Tensor
     }
     for &[id, own] in &pairs {
         let (first, second) = (&reference[id].ty, &candidate[own].ty);
-        if first.shape != second.shape || !(first.is_real() && second.is_real() || first == second)
-        {
+        // A binary of Qualcomm's has one element in the place of a scalar.
+        let is_alike = first.shape == second.shape || first.shape.is_empty() && second.shape == [1];
+        if !is_alike || !(first.is_real() && second.is_real() || first.same_elements(second)) {
             return Err(ErrorKind::Compare.error(format!(
                 "{role} '{}' is {first} in the first model and {second} in the second; \
                  convert both with the same options",

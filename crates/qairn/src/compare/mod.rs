@@ -22,7 +22,10 @@ pub use report::{Causes, Comparison, Histogram, LayerError, OutputError, Widths}
 
 use crate::engine::cpu::compile_graphs;
 use crate::run::{Filler, execute, for_each_batch};
-use crate::{Array, ErrorKind, Graph, GraphInfo, Model, Progress, Result, Sample, TensorType};
+use crate::{
+    Array, Backend, CompiledModel, ErrorKind, Graph, GraphInfo, Input, Loaded, Model, Number,
+    Progress, Result, RunOptions, Sample, Site, TensorType,
+};
 
 /// How to compare.
 #[derive(Clone, Debug, Default)]
@@ -39,19 +42,32 @@ pub struct CompareOptions {
 
 /// Measures a `candidate`, such as a quantized model, against its `reference`: each output, and the
 /// error that each layer adds by itself. The samples are read once, one at a time.
+///
+/// A candidate that is compiled for another backend than the CPU runs there, and shows no layers.
 pub fn compare<'a>(
     reference: &Model,
-    candidate: &Model,
+    candidate: impl Into<Loaded>,
     samples: impl IntoIterator<Item = Result<Sample<'a>>>,
     options: &CompareOptions,
 ) -> Result<Comparison> {
     let why = "compare the models from before they were joined";
     let reference = reference.only_graph(ErrorKind::Compare, why)?;
-    let candidate = candidate.only_graph(ErrorKind::Compare, why)?;
+    let (model, compiled) = match candidate.into() {
+        Loaded::Compiled(compiled) if compiled.backend() != Backend::Cpu => {
+            let graphs = compiled.info().iter().map(interface).collect();
+            (Model::from_verified(graphs, Vec::new()), Some(compiled))
+        }
+        other => (other.model()?, None),
+    };
+    let candidate = model.only_graph(ErrorKind::Compare, why)?;
     options.progress.report("compiling", 0, None)?;
-    let matching = Matching::new(reference, candidate)?;
-    let mut pair = Pair::new(reference, candidate, &matching)?;
-    let mut layers = Layers::new(candidate, &matching)?;
+    let site = compiled.as_ref().map_or(Site::new(Backend::Cpu), |it| it.site().clone());
+    let mut matching = Matching::new(reference, candidate)?;
+    if compiled.is_some() {
+        matching.originals.fill(None);
+    }
+    let mut layers = compiled.is_none().then(|| Layers::new(candidate, &matching)).transpose()?;
+    let mut pair = Pair::new(reference, candidate, compiled, &matching)?;
 
     let mut rows = 0;
     let samples = options.progress.over("comparing", samples, options.max_samples);
@@ -59,7 +75,7 @@ pub fn compare<'a>(
     for_each_batch(&info, samples, most, options.native_inputs, Filler::Repeats, |batch| {
         rows += batch.rows();
         let [expected, actual] = pair.run(&batch.arrays())?;
-        layers.run(&expected, &actual)
+        layers.iter_mut().try_for_each(|layers| layers.run(&expected, &actual))
     })?;
     if rows == 0 {
         return Err(ErrorKind::Input.error("there are no samples to compare on; give at least one"));
@@ -69,10 +85,32 @@ pub fn compare<'a>(
     Ok(Comparison {
         reference: first,
         candidate: second,
+        backend: site.to_string(),
         samples: rows,
         outputs: pair.finish(),
-        layers: layers.finish(reference),
+        layers: layers.map(|layers| layers.finish(reference)).unwrap_or_default(),
     })
+}
+
+impl From<&Model> for Loaded {
+    fn from(model: &Model) -> Self {
+        Self::Model(model.clone())
+    }
+}
+
+impl From<&CompiledModel> for Loaded {
+    fn from(model: &CompiledModel) -> Self {
+        Self::Compiled(model.clone())
+    }
+}
+
+/// A graph with these inputs and outputs, and nothing between them.
+fn interface(info: &GraphInfo) -> Graph {
+    let mut graph = Graph::new(&info.name);
+    info.inputs.iter().for_each(|it| _ = graph.add_input(&it.name, it.ty.clone()));
+    graph.outputs =
+        info.outputs.iter().map(|it| graph.add_tensor(&it.name, it.ty.clone())).collect();
+    graph
 }
 
 /// The error of each output alone, on batches of the reference's inputs.
@@ -86,7 +124,7 @@ pub(crate) fn output_errors(
     report(0)?;
     let mut matching = Matching::new(reference, candidate)?;
     matching.originals.fill(None);
-    let mut pair = Pair::new(reference, candidate, &matching)?;
+    let mut pair = Pair::new(reference, candidate, None, &matching)?;
     for (done, batch) in (1..).zip(batches) {
         pair.run(batch)?;
         report(done)?;
@@ -100,7 +138,12 @@ type Tensors = HashMap<TensorId, Array>;
 /// A graph that also gives some of its inner tensors.
 struct Probe {
     graph: Graph,
-    program: Program,
+    engine: Engine,
+}
+
+enum Engine {
+    Cpu(Program),
+    Other(CompiledModel),
 }
 
 impl Probe {
@@ -109,11 +152,20 @@ impl Probe {
         graph.inputs.iter().for_each(|id| _ = outputs.remove(id));
         let outputs = outputs.into_iter().collect();
         let graph = Graph { outputs, optional: Vec::new(), ..graph.clone() };
-        Ok(Self { program: compile_graphs(std::slice::from_ref(&graph))?, graph })
+        Ok(Self { engine: Engine::Cpu(compile_graphs(std::slice::from_ref(&graph))?), graph })
     }
 
     fn run(&self, inputs: Vec<&Array>) -> Result<Tensors> {
-        let outputs = execute(&self.program.graphs()[0], inputs.iter().copied())?;
+        let outputs = match &self.engine {
+            Engine::Cpu(program) => execute(&program.graphs()[0], inputs.iter().copied())?,
+            Engine::Other(model) => {
+                let given = inputs.iter().map(|Array { ty, bytes }| {
+                    Input::from_bytes(Number::Stored(ty.dtype), &ty.shape, &bytes[..])
+                });
+                let outputs = model.run(&Vec::from_iter(given), &RunOptions::default())?;
+                outputs.tensors.into_iter().map(|(_, array)| array).collect()
+            }
+        };
         let ids = self.graph.inputs.iter().chain(&self.graph.outputs).copied();
         Ok(ids.zip(inputs.into_iter().cloned().chain(outputs)).collect())
     }
@@ -128,14 +180,22 @@ struct Pair<'a> {
 }
 
 impl<'a> Pair<'a> {
-    fn new(reference: &Graph, candidate: &Graph, matching: &'a Matching) -> Result<Self> {
+    fn new(
+        reference: &Graph,
+        candidate: &Graph,
+        compiled: Option<CompiledModel>,
+        matching: &'a Matching,
+    ) -> Result<Self> {
         let shared = candidate.tensor_ids().zip(&matching.originals);
         let shared = shared.filter_map(|(own, original)| Some([original.as_ref()?.id, own]));
         let watched: Vec<_> = shared.chain(matching.outputs.iter().copied()).collect();
         Ok(Self {
             matching,
             reference: Probe::new(reference, watched.iter().map(|pair| pair[0]))?,
-            candidate: Probe::new(candidate, watched.iter().map(|pair| pair[1]))?,
+            candidate: match compiled {
+                Some(model) => Probe { graph: candidate.clone(), engine: Engine::Other(model) },
+                None => Probe::new(candidate, watched.iter().map(|pair| pair[1]))?,
+            },
             meters: vec![OutputMeter::default(); matching.outputs.len()],
         })
     }

@@ -11,7 +11,7 @@ use crate::text::count;
 const FEATURED: usize = 6;
 
 pub fn render(comparison: &Comparison) -> String {
-    let Comparison { reference, candidate, samples, outputs, layers } = comparison;
+    let Comparison { reference, candidate, samples, outputs, layers, .. } = comparison;
     let subtitle = html! {
         "against " code { (reference) } ", on " (count(*samples, "sample")) " · "
         (count(layers.len(), "layer"))
@@ -39,13 +39,15 @@ pub fn render(comparison: &Comparison) -> String {
                 html! { div.cards { @for &(rank, layer) in worst { (layer_card(rank, layer)) } } },
             ))
         }
-        (section(
-            "All layers",
-            "Click a heading to sort. Layers that only move values, and add no error, are left out.",
-            table(&COLUMNS, html! { @for &(rank, layer) in &ranked { (row(rank, layer)) } }),
-        ))
+        @if !layers.is_empty() {
+            (section(
+                "All layers",
+                "Click a heading to sort. Layers that only move values, and add no error, are left out.",
+                table(&COLUMNS, html! { @for &(rank, layer) in &ranked { (row(rank, layer)) } }),
+            ))
+        }
     };
-    frame("comparison", candidate, subtitle, body)
+    frame("comparison", &format!("{candidate}{}", comparison.place()), subtitle, body)
 }
 
 fn output_card(output: &OutputError) -> Markup {

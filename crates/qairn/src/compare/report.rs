@@ -5,8 +5,8 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use crate::Result;
 use crate::text::{count, printable, table};
+use crate::{Backend, Result};
 
 /// Stands for no error at all, so that every figure is finite. Its negative stands for NaN.
 pub(super) const EXACT_DB: f64 = 200.0;
@@ -21,6 +21,8 @@ pub struct Comparison {
     pub reference: String,
     /// The name of the model that is judged.
     pub candidate: String,
+    /// Where the candidate ran, such as `CPU` or `HTP (emulated)`.
+    pub backend: String,
     /// How many samples were run.
     pub samples: usize,
     /// The outputs that both have.
@@ -195,9 +197,9 @@ impl OutputError {
 impl Comparison {
     /// The outputs and the `top` worst layers, as lines of text.
     pub fn lines(&self, top: usize) -> Vec<String> {
-        let Self { reference, candidate, samples, outputs, layers } = self;
-        let mut lines =
-            vec![format!("{candidate} against {reference}, on {}", count(*samples, "sample"))];
+        let Self { reference, candidate, samples, outputs, layers, .. } = self;
+        let (samples, place) = (count(*samples, "sample"), self.place());
+        let mut lines = vec![format!("{candidate}{place} against {reference}, on {samples}")];
         lines.extend(OutputError::lines(outputs));
         let shown = &layers[..top.min(layers.len())];
         if shown.is_empty() {
@@ -219,6 +221,14 @@ impl Comparison {
         });
         lines.extend(table(b"<<>>><<", [heads.map(Into::into)].into_iter().chain(rows).collect()));
         lines
+    }
+
+    /// Says where the candidate ran, unless that is where the reference did.
+    pub(super) fn place(&self) -> String {
+        match self.backend == Backend::Cpu.to_string() {
+            true => String::new(),
+            false => format!(" on {}", self.backend),
+        }
     }
 
     /// One page with plots, which needs no other file and no network.
