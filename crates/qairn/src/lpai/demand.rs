@@ -1,6 +1,6 @@
 //! What a graph asks of the eNPU. These are counts from the graph, and no timing of any hardware.
 
-use qairn_ir::kinds::weight_axis;
+use qairn_ir::kinds::is_product;
 use qairn_ir::{Node, Op};
 use serde::Serialize;
 
@@ -103,24 +103,14 @@ fn scratch(graph: &Graph) -> usize {
 }
 
 fn multiply_adds(graph: &Graph, node: &Node) -> u64 {
-    let (input, output) =
-        (|index: usize| &graph[node.inputs[index]].ty, &graph[node.outputs[0]].ty);
-    let (results, terms) = match (&node.op, weight_axis(&node.op)) {
-        (Op::MatMul { transpose_a, .. }, _) => {
-            (output.elements(), input(0).shape[input(0).rank() - 1 - usize::from(*transpose_a)])
-        }
-        // Each pixel of the input meets every weight once.
-        (Op::TransposeConv2d { .. }, _) => {
-            (input(0).shape[..3].iter().product(), input(1).elements())
-        }
-        (_, Some(axis)) => (output.elements(), input(1).elements() / input(1).shape[axis].max(1)),
-        (Op::Lstm(_) | Op::Gru(_), _) => {
+    match node.op {
+        Op::Lstm(_) | Op::Gru(_) => {
             let matrices = node.inputs[1..].iter().map(|&id| &graph[id]);
             let matrices = matrices.filter(|tensor| tensor.data.is_some() && tensor.ty.rank() == 2);
-            let rows = input(0).shape.iter().rev().skip(1).product();
-            (rows, matrices.map(|tensor| tensor.ty.elements()).sum())
+            let rows: usize = graph[node.inputs[0]].ty.shape.iter().rev().skip(1).product();
+            rows as u64 * matrices.map(|tensor| tensor.ty.elements() as u64).sum::<u64>()
         }
-        _ => (0, 0),
-    };
-    results as u64 * terms as u64
+        _ if is_product(&node.op) => qairn_quant::multiply_adds(graph, node) as u64,
+        _ => 0,
+    }
 }
