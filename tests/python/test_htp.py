@@ -355,3 +355,59 @@ def test_a_clamp_holds_on_a_grid_with_room_beyond_it(write):
     weights |= {"zero": np.float32(0), "six": np.float32(6)}
     model = quantize(write(make_model(nodes, X, weights=weights)), [X], act_precision=16)
     assert decibels(through_a_binary(model, X)["y"], model(X)["y"]) > 50
+
+
+@pytest.mark.parametrize("chip", ["QCS6490", "SM8450"])
+@pytest.mark.parametrize(("bits", "most_steps"), [(8, 0.02), (16, 0.5)])
+def test_no_channel_of_a_product_is_offset_on_an_older_chip(write, chip, bits, most_steps):
+    x = {"x": noise(1, 9, 32, 32)}
+    weights = {"w": noise(32, 9, 1, 1, seed=1), "b": noise(32, seed=2)}
+    source = write(single("Conv", x, weights))
+    model = quantize(source, [x], act_precision=bits, widen_activations=bits == 16)
+    step = model.output_tensors[0][1][0].quant_param.scale
+    offsets = (through_a_binary(model, x, chip)["y"] - model(x)["y"]).mean((0, 2, 3)) / step
+    assert abs(offsets.mean()) < most_steps
+    assert np.abs(offsets).max() < 4 * most_steps
+
+
+@pytest.mark.parametrize("bits", [8, 16])
+def test_a_channel_with_tiny_weights_is_right_on_an_older_chip(write, bits):
+    x = {"x": noise(1, 8, 4, 4)}
+    weights = noise(40, 8, 1, 1, seed=1) / 2 ** np.arange(40, dtype=np.float32).reshape(-1, 1, 1, 1)
+    model = quantize(write(single("Conv", x, {"w": weights})), [x], act_precision=bits)
+    assert decibels(through_a_binary(model, x, "QCS6490")["y"], model(x)["y"]) > 55
+
+
+@pytest.mark.parametrize(("op", "gates"), [("LSTM", 4), ("GRU", 3)])
+def test_a_recurrent_layer_is_quantized_for_a_chip_without_floats(write, op, gates):
+    weights = {"w": noise(1, gates * 8, 6, seed=1), "r": noise(1, gates * 8, 8, seed=2) / 2}
+    source = write(single(op, {"x": noise(5, 1, 6)}, weights, hidden_size=8))
+    samples = [{"x": noise(5, 1, 6, seed=seed)} for seed in range(16)]
+    model = qairn.convert(source).quantize({"dataset": samples}, target_soc_model="QCS6490")
+    expected = on_onnxruntime(onnx.load(source), samples[0])["y"]
+    assert decibels(through_a_binary(model, samples[0], "QCS6490")["y"], expected) > 30
+
+
+def test_a_binary_is_compared_where_it_runs(cli, net, small):
+    found, expected = through_a_binary(small, X, "QCS6490"), qairn.convert(net)(X)
+    comparison = qairn.compare(net, "model.bin", [X])
+    assert (comparison.backend, comparison.layers) == (EMULATED, [])
+    for name, error in comparison.outputs.items():
+        assert error.sqnr_db == pytest.approx(decibels(found[name], expected[name]))
+    printed = cli("compare", net, "model.bin", "x.npy", "-o", "report.html").stdout
+    assert f"model.bin on {EMULATED} against net.onnx" in printed
+    assert f"{comparison.outputs['logits'].sqnr_db:.1f} dB" in printed
+
+
+def test_a_mask_that_is_cast_from_integers_is_quantized(write):
+    nodes = [
+        make_node("Cast", ["mask"], ["kept"], to=onnx.TensorProto.FLOAT),
+        make_node("Sub", ["one", "kept"], ["dropped"]),
+        make_node("Mul", ["dropped", "lowest"], ["offsets"]),
+        make_node("Add", ["x", "offsets"], ["scores"]),
+        make_node("Softmax", ["scores"], ["y"]),
+    ]
+    inputs = {"x": noise(1, 8), "mask": np.int64([[1] * 5 + [0] * 3])}
+    source = make_model(nodes, inputs, weights={"one": np.float32(1), "lowest": np.float32(-3e38)})
+    found = through_a_binary(quantize(write(source), [inputs]), inputs, "QCS6490")
+    assert decibels(found["y"], on_onnxruntime(source, inputs)["y"]) > 40

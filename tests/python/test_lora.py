@@ -236,3 +236,10 @@ def test_a_binary_for_a_board_shares_its_weights(cli, lora):
         cli("compile", "net.dlc", "--soc=SM8550", "--config=htp.json")
         sizes.append(Path("net.bin").stat().st_size)
     assert sizes[1] < sizes[0]
+
+
+def test_mixed_precision_meets_its_budget_in_every_use_case(lora):
+    model = qairn.convert("net.onnx", lora_importer_config="lora.yaml")
+    mixed = model.quantize({"dataset": [lora.sample()], "mixed_precision": 36})
+    for case in CASES:
+        assert decibels(mixed(lora.sample(), use_case=case)["y"], lora.expected(case)) >= 36

@@ -168,3 +168,10 @@ def test_the_bits_are_the_same_on_every_isa_and_thread_count(classifier, monkeyp
         model = qairn.load(classifier)
         results |= {model(x, num_threads=threads)[0].tobytes() for threads in (1, 2, 3)}
     assert len(results) == 1
+
+
+def test_a_large_error_comes_with_the_ways_out(net, caplog):
+    quantized(net, noise(4, *IMAGE[1:]))
+    assert "qairn compare" not in caplog.text
+    quantized(net, noise(4, *IMAGE[1:]), restrict_quantization_steps="-0x1 0x1", bias_precision=8)
+    assert "`--mixed-precision auto`" in caplog.messages[-1]

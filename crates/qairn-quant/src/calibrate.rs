@@ -1,69 +1,38 @@
 //! Runs the float graph on samples and gathers statistics.
 
 use std::fmt::Display;
+use std::hash::Hash;
 
-use qairn_ir::{ArrayView, DType, Graph, TensorId, TensorType};
+use qairn_ir::{ArrayView, Graph, TensorId, TensorType};
+use xxhash_rust::xxh3::{Xxh3, xxh3_64_with_seed};
 
+use crate::engine::{Buffers, passed};
 use crate::equalize::has_ceiling;
 use crate::histogram::Histogram;
 use crate::moments::Moments;
+use crate::observations::{Observations, Reservoir};
 use crate::plan::{Source, Sources};
 use crate::statistics::{MOST_CHANNELS, Statistics, Summary};
 use crate::weights::Product;
 use crate::{Engine, Error, Method, Options, Runner};
 
-/// The bytes of each input.
-pub type Sample = Vec<Vec<u8>>;
-
-/// Room for the outputs of a graph, used again for every sample.
-pub struct Buffers(Vec<(TensorType, Vec<f32>)>);
-
-impl Buffers {
-    pub fn new(graph: &Graph) -> Self {
-        let types = graph.outputs.iter().map(|&id| passed(&graph[id].ty));
-        let words = |ty: &TensorType| vec![0.0; ty.byte_len().div_ceil(size_of::<f32>())];
-        Self(types.map(|ty| (ty.clone(), words(&ty))).collect())
-    }
-
-    pub fn fill(&mut self, run: &mut Runner, inputs: &[&[u8]]) -> Result<(), Error> {
-        let outputs = self.0.iter_mut();
-        let outputs =
-            outputs.map(|(ty, words)| &mut bytemuck::cast_slice_mut(words)[..ty.byte_len()]);
-        run(inputs, &mut Vec::from_iter(outputs)).map_err(Error::Engine)
-    }
-
-    pub fn values(&self) -> impl Iterator<Item = ArrayView<'_>> {
-        let outputs = self.0.iter();
-        outputs.map(|(ty, words)| ArrayView {
-            ty,
-            bytes: &bytemuck::cast_slice(words)[..ty.byte_len()],
-        })
-    }
-}
-
-/// The type in which a [`Runner`] takes or gives a tensor.
-fn passed(ty: &TensorType) -> TensorType {
-    TensorType::new(if ty.is_real() { DType::F32 } else { ty.dtype }, &*ty.shape)
-}
-
 /// Gathers the [`Statistics`] of a graph from a stream of samples.
 pub struct Calibrator {
-    run: Runner,
+    runners: Vec<Runner>,
     /// The name and passed type of each input.
     inputs: Vec<(String, TensorType)>,
     buffers: Buffers,
     /// The inputs, and then the outputs, of the graph that is run.
     watched: Vec<Watched>,
-    samples: usize,
+    pub observations: Observations,
 }
 
 struct Watched {
     id: TensorId,
     /// The length of its rows, if they may be equalized.
     channels: Option<usize>,
-    summary: Summary,
-    /// For the products that read it, by their outputs.
-    moments: Vec<(TensorId, Moments)>,
+    /// The outputs of the products that read it and have moments.
+    products: Vec<TensorId>,
 }
 
 impl Calibrator {
@@ -71,7 +40,7 @@ impl Calibrator {
     pub fn new(graph: &Graph, options: &Options, engine: Engine) -> Result<Self, Error> {
         let sources = Sources::of(graph, options)?;
         let uses = graph.consumers();
-        let mut moments: Vec<Vec<_>> = graph.tensors.iter().map(|_| Vec::new()).collect();
+        let mut moments = vec![Vec::new(); graph.tensors.len()];
         let mut is_factor = vec![false; graph.tensors.len()];
         for node in &graph.nodes {
             let Some(product) = Product::of(graph, node) else { continue };
@@ -102,44 +71,54 @@ impl Calibrator {
         probe.outputs = computed.filter(|id| matters[id.index()]).collect();
 
         let counts = options.activation_method.is_some_and(|method| method != Method::MinMax);
-        let watched = probe.inputs.iter().chain(&probe.outputs).map(|&id| Watched {
-            id,
-            channels: graph[id]
-                .ty
-                .shape
-                .last()
-                .copied()
-                .filter(|&count| options.equalizes() && count <= MOST_CHANNELS),
-            summary: Summary::with(counts.then(Histogram::default)),
-            moments: std::mem::take(&mut moments[id.index()]),
-        });
+        let mut observations = Observations {
+            reservoir: options.mixed_precision.map(|_| Reservoir::default()),
+            ..Observations::default()
+        };
+        let (mut subject, mut watched) = (fingerprint(graph), Vec::new());
+        (counts, observations.reservoir.is_some()).hash(&mut subject);
+        for &id in probe.inputs.iter().chain(&probe.outputs) {
+            let channels = graph[id].ty.shape.last().copied();
+            let channels = channels.filter(|&count| options.equalizes() && count <= MOST_CHANNELS);
+            let (products, moments): (_, Vec<_>) = moments[id.index()].drain(..).unzip();
+            let sizes = Vec::from_iter(moments.iter().map(Moments::size));
+            (&graph[id].name, channels, sizes).hash(&mut subject);
+            observations.tensors.push((Summary::with(counts.then(Histogram::default)), moments));
+            watched.push(Watched { id, channels, products });
+        }
+        observations.subject = subject.digest();
+        let inputs = graph.inputs.iter().map(|&id| (graph[id].name.clone(), passed(&graph[id].ty)));
         Ok(Self {
-            inputs: graph
-                .inputs
-                .iter()
-                .map(|&id| (graph[id].name.clone(), passed(&graph[id].ty)))
-                .collect(),
-            watched: watched.collect(),
+            inputs: inputs.collect(),
+            watched,
+            observations,
             buffers: Buffers::new(&probe),
-            run: engine(probe).map_err(Error::Engine)?,
-            samples: 0,
+            runners: engine(probe).map_err(Error::Engine)?,
         })
     }
 
-    /// Runs one sample, which errors call `sample`. A sample that fails leaves no trace.
+    /// Runs one sample, which errors call `sample`. A sample that is unfit leaves no trace.
     pub fn observe(&mut self, sample: impl Display, inputs: &[&[u8]]) -> Result<(), Error> {
         self.check(inputs)
             .map_err(|reason| Error::Sample { sample: sample.to_string(), reason })?;
-        self.buffers.fill(&mut self.run, inputs)?;
-        let inputs = self.inputs.iter().zip(inputs).map(|((_, ty), bytes)| ArrayView { ty, bytes });
-        for (watched, value) in self.watched.iter_mut().zip(inputs.chain(self.buffers.values())) {
-            if value.ty.is_real() {
-                let values = value.reals();
-                watched.summary.observe(&values, watched.channels);
-                watched.moments.iter_mut().for_each(|(_, moments)| moments.observe(&values));
+        // What is picked at random goes by a sample's content, and so not by its place in the stream.
+        let seed = inputs.iter().fold(0, |seed, bytes| xxh3_64_with_seed(bytes, seed));
+        let Observations { samples, tensors, reservoir, .. } = &mut self.observations;
+        *samples += 1;
+        reservoir.iter_mut().for_each(|reservoir| reservoir.offer(seed, inputs));
+        for run in &mut self.runners {
+            self.buffers.fill(run, inputs)?;
+            let inputs =
+                self.inputs.iter().zip(inputs).map(|((_, ty), bytes)| ArrayView { ty, bytes });
+            let values = inputs.chain(self.buffers.values()).zip(&self.watched);
+            for ((value, watched), (summary, moments)) in values.zip(&mut *tensors) {
+                if value.ty.is_real() {
+                    let values = value.reals();
+                    summary.observe(&values, watched.channels);
+                    moments.iter_mut().for_each(|moments| moments.observe(&values, seed));
+                }
             }
         }
-        self.samples += 1;
         Ok(())
     }
 
@@ -154,15 +133,30 @@ impl Calibrator {
             .try_for_each(|((name, ty), bytes)| check(name, ArrayView { ty, bytes }))
     }
 
-    /// What the samples have shown.
-    pub fn finish(self) -> Statistics {
-        let mut statistics = Statistics { samples: self.samples, ..Statistics::default() };
-        for Watched { id, summary, moments, .. } in self.watched {
-            statistics.tensors.insert(id, summary);
-            statistics.moments.extend(moments);
+    /// What the samples have shown, and those that were kept.
+    pub fn finish(self) -> (Statistics, Reservoir) {
+        let Observations { samples, tensors, reservoir, .. } = self.observations;
+        let mut statistics = Statistics { samples, ..Statistics::default() };
+        for (watched, (mut summary, mut moments)) in self.watched.into_iter().zip(tensors) {
+            summary.settle();
+            moments.iter_mut().for_each(Moments::settle);
+            statistics.tensors.insert(watched.id, summary);
+            statistics.moments.extend(watched.products.into_iter().zip(moments));
         }
-        statistics
+        (statistics, reservoir.unwrap_or_default())
     }
+}
+
+/// A hash of what a graph computes. It leaves out the ids of tensors, which a file does not keep.
+fn fingerprint(graph: &Graph) -> Xxh3 {
+    let mut hasher = Xxh3::new();
+    for node in &graph.nodes {
+        node.op.name().hash(&mut hasher);
+        for tensor in node.inputs.iter().chain(&node.outputs).map(|&id| &graph[id]) {
+            (&tensor.name, &tensor.ty.shape, &tensor.data).hash(&mut hasher);
+        }
+    }
+    hasher
 }
 
 fn check(name: &str, input: ArrayView) -> Result<(), String> {
@@ -177,31 +171,5 @@ fn check(name: &str, input: ArrayView) -> Result<(), String> {
             values[index]
         )),
         None => Ok(()),
-    }
-}
-
-/// A bounded number of samples, spread evenly over a stream of any length.
-#[derive(Default)]
-pub struct Reservoir {
-    pub samples: Vec<Sample>,
-    seen: usize,
-    /// One in two to this power is kept.
-    halvings: u32,
-}
-
-impl Reservoir {
-    const MOST_SAMPLES: usize = 32;
-    const MOST_BYTES: usize = 256 << 20;
-
-    pub fn offer(&mut self, inputs: &[&[u8]]) {
-        if self.seen.is_multiple_of(1 << self.halvings) {
-            self.samples.push(inputs.iter().map(|bytes| bytes.to_vec()).collect());
-        }
-        self.seen += 1;
-        let size = inputs.iter().map(|bytes| bytes.len()).sum::<usize>().max(1);
-        if self.samples.len() > (Self::MOST_BYTES / size).clamp(1, Self::MOST_SAMPLES) {
-            self.samples = std::mem::take(&mut self.samples).into_iter().step_by(2).collect();
-            self.halvings += 1;
-        }
     }
 }

@@ -12,6 +12,15 @@ pub enum Error {
         /// What is wrong with it.
         reason: String,
     },
+    /// Observations do not belong together.
+    #[error(
+        "these statistics are of another model, or were gathered under other options; calibrate \
+         every shard on the same model, with the options that it is to be quantized with"
+    )]
+    OtherSubject,
+    /// The one who was told of the progress asked for this.
+    #[error("stopped")]
+    Stopped,
     /// The named graph computes nothing in floating point.
     #[error("graph '{0}' is already quantized, or has no float tensors; start from a float model")]
     NothingToQuantize(String),

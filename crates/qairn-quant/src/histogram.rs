@@ -1,5 +1,7 @@
 //! The calibration methods: from a histogram to a range.
 
+use serde::{Deserialize, Serialize};
+
 use crate::Method;
 use crate::statistics::Range;
 
@@ -9,7 +11,7 @@ const SIDE: usize = 2048;
 const CANDIDATES: usize = 100;
 
 /// Counts of values, in bins that double in width whenever a value lies beyond them.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Histogram {
     /// A power of two, or zero before the first value.
     width: f64,
@@ -25,20 +27,32 @@ impl Histogram {
     /// Counts the finite `values`, which lie in `range`.
     pub fn observe(&mut self, values: &[f32], range: Range) {
         let reach = f64::from(range.peak()).max(1e-30);
-        let width = (reach / SIDE as f64).log2().ceil().exp2().max(self.width);
-        if width > self.width {
-            let mut counts = vec![0; 2 * SIDE];
-            for (bin, &count) in self.counts.iter().enumerate() {
-                counts[(self.middle(bin) / width + SIDE as f64) as usize] += count;
-            }
-            (self.width, self.counts) = (width, counts);
-        }
-        let per_bin = width.recip() as f32;
+        self.widen(((reach / SIDE as f64).log2().floor() + 1.0).exp2());
+        let per_bin = self.width.recip();
         for &value in values {
-            let bin = ((value * per_bin + SIDE as f32) as u32 as usize).min(2 * SIDE - 1);
-            self.counts[bin] += u64::from(value != 0.0 && value.is_finite());
+            self.counts[bin(f64::from(value) * per_bin)] +=
+                u64::from(value != 0.0 && value.is_finite());
         }
         self.zeros += values.iter().filter(|&&value| value == 0.0).count() as u64;
+    }
+
+    /// Adds the counts of other values.
+    pub fn merge(&mut self, other: &Self) {
+        self.widen(other.width);
+        for (place, &count) in other.counts.iter().enumerate() {
+            if let Some(own) = self.counts.get_mut(bin(other.middle(place) / self.width)) {
+                *own = own.saturating_add(count);
+            }
+        }
+        self.zeros = self.zeros.saturating_add(other.zeros);
+    }
+
+    fn widen(&mut self, width: f64) {
+        if width > self.width {
+            let finer =
+                std::mem::replace(self, Self { width, counts: vec![0; 2 * SIDE], zeros: 0 });
+            self.merge(&finer);
+        }
     }
 
     fn middle(&self, bin: usize) -> f64 {
@@ -58,6 +72,14 @@ impl Histogram {
             Method::Entropy => search.least_divergence(),
         }
     }
+}
+
+/// The bin of a value that is so many widths from zero. Nothing is rounded, so a value ends up in the
+/// same bin however often the bins have doubled since.
+fn bin(widths: f64) -> usize {
+    let whole = widths as i32;
+    let floor = i64::from(whole) - i64::from(widths < f64::from(whole));
+    (floor + SIDE as i64).clamp(0, 2 * SIDE as i64 - 1) as usize
 }
 
 struct Search<'a> {

@@ -7,9 +7,10 @@ use std::collections::BTreeSet;
 
 use qairn_ir::{Graph, TensorId};
 
-use crate::calibrate::{Buffers, Sample};
+use crate::engine::Buffers;
+use crate::observations::Sample;
 use crate::rewrite::Builder;
-use crate::{Engine, Error, Progress};
+use crate::{Engine, Error, Progress, Watcher};
 
 /// How many samples show the error of one tensor.
 const RANKING_SAMPLES: usize = 4;
@@ -20,14 +21,14 @@ const NEAR_ENOUGH: f64 = 1.25;
 /// No error may exceed this, so that errors can be added and compared.
 const WORST: f64 = 1e30;
 
-/// The values of each output for each sample.
+/// For each sample, the values of each output of each runner.
 type Outputs = Vec<Vec<Vec<f32>>>;
 
 pub struct Search<'a, 'b> {
     pub builder: &'a mut Builder<'b>,
     pub engine: Engine<'a>,
     pub samples: &'a [Sample],
-    pub progress: &'a mut dyn FnMut(Progress),
+    pub progress: Watcher<'a>,
 }
 
 impl Search<'_, '_> {
@@ -53,7 +54,7 @@ impl Search<'_, '_> {
                     error if error <= budget => (enough, best, reached) = (count, raised, error),
                     _ => too_few = count,
                 }
-                (self.progress)(Progress { stage: "choosing layers", done, total });
+                (self.progress)(Progress { stage: "choosing layers", done, total })?;
             }
         }
         Ok((best, -10.0 * reached.log10()))
@@ -70,7 +71,7 @@ impl Search<'_, '_> {
         for group in groups {
             let others = candidates.iter().copied().filter(|id| group.binary_search(id).is_err());
             errors.push((self.error(wide, &others.collect())?, group));
-            (self.progress)(Progress { stage: "ranking layers", done: errors.len(), total });
+            (self.progress)(Progress { stage: "ranking layers", done: errors.len(), total })?;
         }
         errors.sort_by(|a, b| b.0.total_cmp(&a.0));
         Ok(errors.into_iter().map(|(_, group)| group).collect())
@@ -91,10 +92,15 @@ impl Search<'_, '_> {
 
     fn outputs(&self, graph: Graph, samples: usize) -> Result<Outputs, Error> {
         let mut buffers = Buffers::new(&graph);
-        let mut run = (self.engine)(graph).map_err(Error::Engine)?;
+        let mut runners = (self.engine)(graph).map_err(Error::Engine)?;
         let outputs = self.samples[..samples].iter().map(|sample| {
-            buffers.fill(&mut run, &Vec::from_iter(sample.iter().map(Vec::as_slice)))?;
-            Ok(buffers.values().map(|value| value.reals().into_owned()).collect())
+            let (inputs, mut values) =
+                (Vec::from_iter(sample.iter().map(Vec::as_slice)), Vec::new());
+            for run in &mut runners {
+                buffers.fill(run, &inputs)?;
+                values.extend(buffers.values().map(|value| value.reals().into_owned()));
+            }
+            Ok(values)
         });
         outputs.collect()
     }

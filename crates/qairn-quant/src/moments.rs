@@ -6,9 +6,11 @@
 use std::ops::Range;
 
 use ndarray::linalg::general_mat_mul;
-use ndarray::{Array1, Array2, ArrayView2};
+use ndarray::{Array2, ArrayView2};
 use qairn_ir::{Graph, Node, Op, Window};
+use serde::{Deserialize, Serialize};
 
+use crate::statistics::settled;
 use crate::weights::Product;
 
 /// The most entries in a block.
@@ -17,7 +19,7 @@ const BLOCK: usize = 144;
 const PATCHES: usize = 128;
 
 /// One spatial axis of a convolution.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Axis {
     input: usize,
     output: usize,
@@ -28,6 +30,7 @@ struct Axis {
 }
 
 /// Sums over the patches seen so far.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Moments {
     axes: Vec<Axis>,
     channels: usize,
@@ -35,8 +38,9 @@ pub struct Moments {
     /// How many patches a sample has.
     positions: usize,
     count: usize,
-    sums: Array1<f64>,
-    blocks: Vec<(Range<usize>, Array2<f32>)>,
+    sums: Vec<f64>,
+    /// The entries of each block, and the sums of their products, in the order of [`pairs`].
+    blocks: Vec<(Range<usize>, Vec<f64>)>,
 }
 
 /// The covariance of some entries of one group's patch.
@@ -66,28 +70,59 @@ impl Moments {
             let (first, end) = (group * length, (group + 1) * length);
             (first..end).step_by(size).map(move |start| start..end.min(start + size))
         });
-        let blocks = blocks.map(|span| (span.clone(), Array2::zeros([span.len(); 2]))).collect();
-        let sums = Array1::zeros(channels * taps);
+        let blocks = blocks.map(|span| (span.clone(), vec![0.0; triangle(span.len())])).collect();
+        let sums = vec![0.0; channels * taps];
         Some(Self { axes, channels, taps, positions, count: 0, sums, blocks })
     }
 
-    /// Takes in patches from all over one sample's input.
-    pub fn observe(&mut self, input: &[f32]) {
-        const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
+    /// Takes in patches from all over one sample's input. `seed` decides which.
+    pub fn observe(&mut self, input: &[f32], seed: u64) {
+        /// Steps of the golden ratio around a circle of 2⁶⁴ are spread evenly from any start.
+        const GOLDEN_STEP: u64 = 0x9E37_79B9_7F4A_7C15;
         let (count, length) = (self.positions.min(PATCHES), self.sums.len());
-        let mut patches = vec![0.0; count * length];
+        let (mut patches, mut sums) = (vec![0.0; count * length], vec![0f32; length]);
         for (index, patch) in patches.chunks_mut(length).enumerate() {
-            let spread = ((self.count + index) as f64 * GOLDEN_RATIO).fract();
-            let spread = (spread * self.positions as f64) as usize;
+            let turn = seed.wrapping_add(GOLDEN_STEP.wrapping_mul(index as u64));
+            let spread = ((u128::from(turn) * self.positions as u128) >> u64::BITS) as usize;
             self.gather(input, if count < self.positions { spread } else { index }, patch);
-            self.sums.iter_mut().zip(patch).for_each(|(sum, value)| *sum += f64::from(*value));
+            sums.iter_mut().zip(patch).for_each(|(sum, value)| *sum += *value);
         }
+        add(&mut self.sums, &sums);
         let patches = ArrayView2::from_shape([count, length], &patches).expect("sized above");
+        let mut square = Array2::zeros([0; 2]);
         for (span, products) in &mut self.blocks {
+            if square.nrows() != span.len() {
+                square = Array2::zeros([span.len(); 2]);
+            }
             let part = patches.slice_axis(ndarray::Axis(1), span.clone().into());
-            general_mat_mul(1.0, &part.t(), &part, 1.0, products);
+            general_mat_mul(1.0, &part.t(), &part, 0.0, &mut square);
+            let rows = square.as_slice().expect("made above").chunks(span.len());
+            for (at, row) in rows.enumerate() {
+                add(&mut products[triangle(at)..], &row[..=at]);
+            }
         }
         self.count += count;
+    }
+
+    /// Takes in what other samples have shown of the same product.
+    pub fn merge(&mut self, other: &Self) {
+        add(&mut self.sums, &other.sums);
+        self.blocks
+            .iter_mut()
+            .zip(&other.blocks)
+            .for_each(|(own, other)| add(&mut own.1, &other.1));
+        self.count = self.count.saturating_add(other.count);
+    }
+
+    /// Makes it the same for every order of the samples.
+    pub fn settle(&mut self) {
+        let products = self.blocks.iter_mut().flat_map(|(_, products)| products);
+        products.chain(&mut self.sums).for_each(|sum| *sum = settled(*sum));
+    }
+
+    /// How many sums it keeps.
+    pub fn size(&self) -> usize {
+        self.sums.len() + self.blocks.iter().map(|(_, products)| products.len()).sum::<usize>()
     }
 
     fn gather(&self, input: &[f32], position: usize, patch: &mut [f32]) {
@@ -112,19 +147,23 @@ impl Moments {
 
     /// Follows a division of each input channel by a factor.
     pub fn divide(&mut self, factors: &[f32]) {
-        let factor = |entry: usize| factors[entry / self.taps];
-        self.sums.indexed_iter_mut().for_each(|(entry, sum)| *sum /= f64::from(factor(entry)));
+        let inverse =
+            (0..self.sums.len()).map(|entry| f64::from(factors[entry / self.taps]).recip());
+        let inverse = Vec::from_iter(inverse);
+        self.sums.iter_mut().zip(&inverse).for_each(|(sum, by)| *sum *= by);
         for (span, products) in &mut self.blocks {
-            let inverse = Array1::from_iter(span.clone().map(|entry| factor(entry).recip()));
-            *products *= &inverse;
-            *products *= &inverse.insert_axis(ndarray::Axis(1));
+            let by = pairs(span.clone()).map(|(i, j)| inverse[i] * inverse[j]);
+            products.iter_mut().zip(by).for_each(|(product, by)| *product *= by);
         }
     }
 
     /// How many patches were seen. They tell nothing if a value was not finite.
     pub fn count(&self) -> Option<usize> {
-        let products = self.blocks.iter().flat_map(|(_, products)| products.diag());
-        let finite = self.sums.sum().is_finite() && products.into_iter().all(|it| it.is_finite());
+        let squares = self
+            .blocks
+            .iter()
+            .flat_map(|(span, products)| (1..=span.len()).map(|row| &products[triangle(row) - 1]));
+        let finite = squares.chain(&self.sums).all(|&sum| (sum as f32).is_finite());
         (finite && self.count > 0).then_some(self.count)
     }
 
@@ -145,13 +184,29 @@ impl Moments {
         let count = self.count as f64;
         self.blocks.iter().map(move |(span, products)| {
             let means = Vec::from_iter(span.clone().map(|entry| self.sums[entry] / count));
-            let matrix = Array2::from_shape_fn(products.dim(), |(i, j)| {
-                f64::from(products[[i, j]]) / count - f64::from(centred) * means[i] * means[j]
+            let matrix = Array2::from_shape_fn([span.len(); 2], |(i, j)| {
+                let product = products[triangle(i.max(j)) + i.min(j)];
+                product / count - f64::from(centred) * means[i] * means[j]
             });
             let rows = span.clone().map(|entry| self.place(entry, inputs).1).collect();
             Covariance { group: self.place(span.start, inputs).0, rows, matrix }
         })
     }
+}
+
+/// Each pair of a block's entries once: a lower triangle, row by row.
+fn pairs(span: Range<usize>) -> impl Iterator<Item = (usize, usize)> {
+    let first = span.start;
+    span.flat_map(move |i| (first..=i).map(move |j| (i, j)))
+}
+
+/// How many [`pairs`] so many entries have.
+fn triangle(entries: usize) -> usize {
+    entries * (entries + 1) / 2
+}
+
+fn add(sums: &mut [f64], terms: &[impl Into<f64> + Copy]) {
+    sums.iter_mut().zip(terms).for_each(|(sum, &term)| *sum += term.into());
 }
 
 fn axes<const N: usize>(graph: &Graph, node: &Node, window: &Window<N>) -> Vec<Axis> {

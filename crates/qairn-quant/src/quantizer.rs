@@ -6,19 +6,15 @@ use std::fmt::Display;
 use qairn_ir::kinds::is_product;
 use qairn_ir::{Graph, Node};
 
-use crate::calibrate::{Calibrator, Reservoir};
+use crate::calibrate::Calibrator;
 use crate::equalize::{balance_weights, fold, smooth};
 use crate::mixed::Search;
 use crate::rewrite::Builder;
 use crate::weights::multiply_adds;
-use crate::{Error, Options, Schema};
+use crate::{Engine, Error, Observations, Options, Schema};
 
-/// Computes a graph's outputs from its inputs, both in the graph's order. Real tensors are passed as
-/// float32, and integer and bool ones as they are.
-pub type Runner = Box<dyn FnMut(&[&[u8]], &mut [&mut [u8]]) -> Result<(), String>>;
-
-/// Makes a graph ready to run.
-pub type Engine<'a> = &'a dyn Fn(Graph) -> Result<Runner, String>;
+/// Is told of each step. If it fails, as with [`Error::Stopped`], the work ends with its error.
+pub type Watcher<'a> = &'a mut dyn FnMut(Progress) -> Result<(), Error>;
 
 /// How far [`Quantizer::finish`] has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,8 +32,6 @@ pub struct Progress {
 pub struct Quantized {
     /// Tensors that keep their values keep their names.
     pub graph: Graph,
-    /// How many samples were seen.
-    pub samples: usize,
     /// The activations that had no encoding, and got one.
     pub calibrated: Vec<String>,
     /// The layers to which mixed precision gave 16-bit inputs.
@@ -56,8 +50,6 @@ pub struct Quantizer<'a> {
     options: &'a Options,
     engine: Engine<'a>,
     calibrator: Calibrator,
-    /// For the trials of mixed precision.
-    reservoir: Reservoir,
     notes: Vec<String>,
 }
 
@@ -84,31 +76,28 @@ impl<'a> Quantizer<'a> {
             notes.push(format!("cross-layer equalization made {count} Relu6 into Relu"));
         }
         let calibrator = Calibrator::new(&graph, options, engine)?;
-        Ok(Self {
-            source,
-            graph,
-            options,
-            engine,
-            calibrator,
-            reservoir: Reservoir::default(),
-            notes,
-        })
+        Ok(Self { source, graph, options, engine, calibrator, notes })
     }
 
-    /// Takes in one sample, which errors call `sample`. One that fails leaves no trace.
+    /// Takes in one sample, which errors call `sample`. One that is unfit leaves no trace.
     pub fn observe(&mut self, sample: impl Display, inputs: &[&[u8]]) -> Result<(), Error> {
-        self.calibrator.observe(sample, inputs)?;
-        if self.options.mixed_precision.is_some() {
-            self.reservoir.offer(inputs);
-        }
-        Ok(())
+        self.calibrator.observe(sample, inputs)
+    }
+
+    /// Takes in what another quantizer of the same graph has seen, as if it had seen that itself.
+    pub fn merge(&mut self, observations: &Observations) -> Result<(), Error> {
+        self.calibrator.observations.merge(observations)
+    }
+
+    /// What it has seen, for another to [merge](Self::merge).
+    pub fn into_observations(self) -> Observations {
+        self.calibrator.observations
     }
 
     /// The graph with its float tensors made fixed-point, inputs and outputs included.
-    pub fn finish(self, progress: &mut dyn FnMut(Progress)) -> Result<Quantized, Error> {
-        let Self { source, graph: mut float, options, engine, calibrator, reservoir, mut notes } =
-            self;
-        let mut statistics = calibrator.finish();
+    pub fn finish(self, progress: Watcher) -> Result<Quantized, Error> {
+        let Self { source, graph: mut float, options, engine, calibrator, mut notes } = self;
+        let (mut statistics, reservoir) = calibrator.finish();
         if statistics.samples == 0 && !options.float_fallback {
             return Err(Error::NoSamples);
         }
@@ -121,8 +110,8 @@ impl<'a> Quantizer<'a> {
         let (mut plan, mut usual) = (builder.plan(&BTreeSet::new())?, None);
         if let Some(wanted) = options.mixed_precision {
             usual = Some(builder.build(&plan, progress)?);
-            let search =
-                Search { builder: &mut builder, engine, samples: &reservoir.samples, progress };
+            let samples = &reservoir.into_samples();
+            let search = Search { builder: &mut builder, engine, samples, progress };
             let (raised, reached) = search.run(&float, wanted)?;
             if reached < wanted.into() {
                 notes.push(format!(
@@ -144,7 +133,6 @@ impl<'a> Quantizer<'a> {
         let calibrated =
             tensors.filter(|(before, after)| before.data.is_none() && before.ty != after.ty);
         Ok(Quantized {
-            samples: statistics.samples,
             calibrated: calibrated.map(|(before, _)| before.name.clone()).collect(),
             raised: raised.unwrap_or_default(),
             eight_bit_share: eight_bit_share(&graph),

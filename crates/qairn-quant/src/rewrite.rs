@@ -9,7 +9,7 @@ use crate::plan::{Plan, Role, Source, role};
 use crate::round::{Format, Rounded, narrow_bias, quantize_bias, round, scale_for_bias};
 use crate::statistics::Statistics;
 use crate::weights::Product;
-use crate::{Error, Options, Override, Progress};
+use crate::{Error, Options, Override, Progress, Watcher};
 
 const NOT_FINITE: &str = "holds NaN or infinity, which cannot be quantized";
 
@@ -33,11 +33,7 @@ impl<'a> Builder<'a> {
     }
 
     /// The graph on the grids of `plan`. Its tensors have the ids that they have in the float graph.
-    pub fn build(
-        &mut self,
-        plan: &Plan,
-        progress: &mut dyn FnMut(Progress),
-    ) -> Result<Graph, Error> {
+    pub fn build(&mut self, plan: &Plan, progress: Watcher) -> Result<Graph, Error> {
         let (float, is_first) = (self.float, self.rounded.is_empty());
         let result = Graph { nodes: Vec::new(), ..float.clone() };
         let mut rewriter = Rewriter {
@@ -56,7 +52,7 @@ impl<'a> Builder<'a> {
                     stage: "rounding weights",
                     done: index + 1,
                     total: float.nodes.len(),
-                });
+                })?;
             }
         }
         let mut result = rewriter.result;

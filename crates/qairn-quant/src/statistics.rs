@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use qairn_ir::TensorId;
+use serde::{Deserialize, Serialize};
 
 use crate::histogram::Histogram;
 use crate::moments::Moments;
@@ -29,8 +30,13 @@ impl Statistics {
     }
 }
 
+/// A sum of single-precision terms without its last bits, which depend on the order of the terms.
+pub fn settled(sum: f64) -> f64 {
+    f64::from(sum as f32)
+}
+
 /// An interval that contains zero, as every grid does.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Range {
     pub min: f32,
     pub max: f32,
@@ -73,7 +79,7 @@ impl Range {
 }
 
 /// What is known of one tensor's values.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     /// Of the finite values.
     pub range: Range,
@@ -119,35 +125,51 @@ impl Summary {
         // Short enough for sums in single precision, which are several times faster.
         const BLOCK_ROWS: usize = 256;
         let seen = Self::of(values);
-        self.range = self.range.union(seen.range);
-        self.lowest = self.lowest.min(seen.lowest);
-        self.ordinary_min = self.ordinary_min.min(seen.ordinary_min);
+        self.extend(&seen);
         self.histogram.iter_mut().for_each(|histogram| histogram.observe(values, seen.range));
         let Some(count) = channels.filter(|&count| count > 0) else { return };
         self.channels.resize(count, Channel::default());
         self.rows += (values.len() / count) as u64;
         for block in values.chunks(BLOCK_ROWS * count) {
-            let [mut min, mut max, mut sum, mut squares] = [(); 4].map(|()| vec![0f32; count]);
+            let [mut min, mut max, mut squares] = [(); 3].map(|()| vec![0f32; count]);
             for row in block.chunks_exact(count) {
                 for at in 0..count {
                     let value = row[at];
                     min[at] = if value < min[at] { value } else { min[at] };
                     max[at] = if value > max[at] { value } else { max[at] };
-                    sum[at] += value;
                     squares[at] += value * value;
                 }
             }
             for (at, channel) in self.channels.iter_mut().enumerate() {
-                let (sum, squares) = (sum[at].into(), squares[at].into());
-                channel.merge(Channel { min: min[at], max: max[at], sum, squares });
+                channel.merge(Channel { min: min[at], max: max[at], squares: squares[at].into() });
             }
         }
     }
 
-    /// Each channel, with means in place of sums, if there were `count` and all values were finite.
+    /// Takes in what other samples have shown of the same tensor.
+    pub fn merge(&mut self, other: &Self) {
+        self.extend(other);
+        self.histogram.iter_mut().zip(&other.histogram).for_each(|(own, other)| own.merge(other));
+        self.channels.resize(self.channels.len().max(other.channels.len()), Channel::default());
+        self.channels.iter_mut().zip(&other.channels).for_each(|(own, other)| own.merge(*other));
+        self.rows = self.rows.saturating_add(other.rows);
+    }
+
+    fn extend(&mut self, other: &Self) {
+        self.range = self.range.union(other.range);
+        self.lowest = self.lowest.min(other.lowest);
+        self.ordinary_min = self.ordinary_min.min(other.ordinary_min);
+    }
+
+    /// Makes it the same for every order of the samples.
+    pub fn settle(&mut self) {
+        self.channels.iter_mut().for_each(|channel| channel.squares = settled(channel.squares));
+    }
+
+    /// Each channel, with its mean square, if there were `count` and all values were finite.
     pub fn channels(&self, count: usize) -> Option<Vec<Channel>> {
         let rows = self.rows as f64;
-        let mean = |it: &Channel| Channel { sum: it.sum / rows, squares: it.squares / rows, ..*it };
+        let mean = |it: &Channel| Channel { squares: it.squares / rows, ..*it };
         let means: Vec<_> = self.channels.iter().map(mean).collect();
         (means.len() == count && means.iter().all(|it| it.squares.is_finite())).then_some(means)
     }
@@ -162,11 +184,10 @@ impl Summary {
 }
 
 /// What is known of the values at one index of the last axis.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Channel {
     pub min: f32,
     pub max: f32,
-    pub sum: f64,
     pub squares: f64,
 }
 
@@ -178,13 +199,12 @@ impl Channel {
     }
 
     pub fn divided(self, by: f32) -> Self {
-        let (sum, squares) = (self.sum / f64::from(by), self.squares / f64::from(by).powi(2));
-        Self { min: self.min / by, max: self.max / by, sum, squares }
+        let squares = self.squares / f64::from(by).powi(2);
+        Self { min: self.min / by, max: self.max / by, squares }
     }
 
     fn merge(&mut self, other: Self) {
         (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
-        self.sum += other.sum;
         self.squares += other.squares;
     }
 }

@@ -28,6 +28,11 @@ impl Target {
         self.find_chip().map(drop)
     }
 
+    /// Whether it names a chip that computes in fixed point only.
+    pub(crate) fn lacks_floats(&self) -> bool {
+        matches!(self.find_chip(), Ok(Some(soc)) if !soc.chip().fp16)
+    }
+
     fn find_chip(&self) -> Result<Option<soc::Target>> {
         match (&self.chip, self.backend) {
             (None, _) => Ok(None),

@@ -138,14 +138,14 @@ fn value(rng: &mut Rng, op: &Op, position: usize, ty: TensorType) -> Array {
     Array::from_reals(TensorType::new(DType::F32, ty.shape), levels)
 }
 
-fn engine(graph: Graph) -> Result<Runner, String> {
-    Ok(Box::new(move |inputs, outputs| {
+fn engine(graph: Graph) -> Result<Vec<Runner>, String> {
+    Ok(vec![Box::new(move |inputs, outputs| {
         let views = graph.types(&graph.inputs).into_iter().zip(inputs);
         let views: Vec<_> = views.map(|(ty, bytes)| ArrayView { ty, bytes }).collect();
         let results = interpreter::run(&graph, &views).map_err(|error| error.to_string())?;
         outputs.iter_mut().zip(results).for_each(|(to, from)| to.copy_from_slice(&from.bytes));
         Ok(())
-    }))
+    })])
 }
 
 impl Case {
@@ -159,7 +159,7 @@ impl Case {
         quantizer
             .observe("only", &Vec::from_iter(self.inputs.iter().map(|it| &it.bytes[..])))
             .unwrap();
-        let graph = quantizer.finish(&mut |_| ()).unwrap().graph;
+        let graph = quantizer.finish(&mut |_| Ok(())).unwrap().graph;
         let convert = |(ty, x): (&TensorType, &Array)| match ty.is_real() {
             true => Array::from_reals(ty.clone(), x.view().reals().into()),
             false => x.clone(),

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use qairn_ir::{Binary, Graph, Node, Op, PadMode, Reduction, TensorId, Unary};
 
 use super::Freedom;
+use crate::classes::Classes;
 use crate::statistics::MOST_CHANNELS;
 use crate::weights::Product;
 
@@ -141,30 +142,4 @@ fn passed(graph: &Graph, node: &Node) -> Option<Vec<usize>> {
     };
     (passes && node.inputs.iter().all(|&id| channels(graph, id) == count))
         .then(|| vec![0; node.inputs.len()])
-}
-
-/// Disjoint sets of numbers. Each number points to a smaller one of its set, or to itself.
-struct Classes(Vec<usize>);
-
-impl Classes {
-    fn new(count: usize) -> Self {
-        Self((0..count).collect())
-    }
-
-    fn root(&mut self, mut at: usize) -> usize {
-        while self.0[at] != at {
-            self.0[at] = self.0[self.0[at]];
-            at = self.0[at];
-        }
-        at
-    }
-
-    fn union(&mut self, a: usize, b: usize) {
-        let (a, b) = (self.root(a), self.root(b));
-        self.0[a.max(b)] = a.min(b);
-    }
-
-    fn roots(mut self) -> Vec<usize> {
-        (0..self.0.len()).map(|at| self.root(at)).collect()
-    }
 }

@@ -4,18 +4,28 @@ use std::collections::HashMap;
 
 use qairn_ir::kinds::{is_product, picks_elements};
 use qairn_ir::{Encoding, Graph, Node, Op, TensorId, TensorType, Unary};
+use serde::{Deserialize, Serialize};
 
 use super::fit::{fitted, reach};
+use crate::classes::Classes;
 use crate::statistics::Range;
 
 /// The lowest and highest value of some tensors, by name.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Ranges(HashMap<String, Range>);
 
 impl Ranges {
     /// Widens a tensor's range to take in these values.
     pub fn observe(&mut self, name: &str, values: &[f32]) {
-        let seen = Range::of(values);
+        self.extend(name, Range::of(values));
+    }
+
+    /// Widens the ranges to take in those of other samples.
+    pub fn merge(&mut self, other: &Self) {
+        other.0.iter().for_each(|(name, &seen)| self.extend(name, seen));
+    }
+
+    fn extend(&mut self, name: &str, seen: Range) {
         self.0.entry(name.into()).and_modify(|range| *range = range.union(seen)).or_insert(seen);
     }
 }
@@ -47,26 +57,21 @@ struct Groups(Vec<usize>);
 
 impl Groups {
     fn of(graph: &Graph) -> Self {
-        let mut groups = Self((0..graph.tensors.len()).collect());
+        let mut classes = Classes::new(graph.tensors.len());
         for node in graph.nodes.iter().filter(|node| may_share(&node.op)) {
             for (&x, &y) in
                 node.inputs.iter().flat_map(|x| node.outputs.iter().map(move |y| (x, y)))
             {
                 if graph[x].ty.encoding().is_some() && graph[x].ty.same_elements(&graph[y].ty) {
-                    let (x, y) = (groups.find(x), groups.find(y));
-                    groups.0[x.max(y)] = x.min(y);
+                    classes.union(x.index(), y.index());
                 }
             }
         }
-        groups
+        Self(classes.roots())
     }
 
     fn find(&self, id: TensorId) -> usize {
-        let mut group = id.index();
-        while self.0[group] != group {
-            group = self.0[group];
-        }
-        group
+        self.0[id.index()]
     }
 
     /// For each group, whether all of it is `free` and computed.

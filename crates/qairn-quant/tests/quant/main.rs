@@ -86,9 +86,9 @@ fn passed(ty: &TensorType) -> TensorType {
     TensorType::new(if ty.is_real() { DType::F32 } else { ty.dtype }, &*ty.shape)
 }
 
-fn engine(graph: Graph) -> Result<Runner, String> {
+fn engine(graph: Graph) -> Result<Vec<Runner>, String> {
     let types: Vec<_> = graph.types(&graph.inputs).into_iter().map(passed).collect();
-    Ok(Box::new(move |inputs, outputs| {
+    Ok(vec![Box::new(move |inputs, outputs| {
         let views = types.iter().zip(inputs).map(|(ty, bytes)| ArrayView { ty, bytes });
         let results = interpreter::run(&graph, &Vec::from_iter(views)).unwrap();
         for (to, from) in outputs.iter_mut().zip(results) {
@@ -98,7 +98,7 @@ fn engine(graph: Graph) -> Result<Runner, String> {
             }
         }
         Ok(())
-    }))
+    })])
 }
 
 fn quantize(graph: &Graph, samples: &[Sample], options: &Options) -> Result<Quantized, Error> {
@@ -106,7 +106,7 @@ fn quantize(graph: &Graph, samples: &[Sample], options: &Options) -> Result<Quan
     for (index, sample) in samples.iter().enumerate() {
         quantizer.observe(index + 1, &Vec::from_iter(sample.iter().map(|it| &it.bytes[..])))?;
     }
-    quantizer.finish(&mut |_| ())
+    quantizer.finish(&mut |_| Ok(()))
 }
 
 fn quantized_with(graph: &Graph, samples: &[Sample], options: &Options) -> Graph {

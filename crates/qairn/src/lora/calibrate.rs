@@ -3,8 +3,9 @@
 //! Every sample runs under the base and under each adapter, so the shared grids suit them all. Each
 //! use case then gets finer grids within the adapters' branches, if the mode allows.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::{BTreeSet, HashSet};
+use std::error::Error;
 use std::rc::Rc;
 
 use qairn_quant::Runner;
@@ -24,15 +25,8 @@ pub(crate) struct Calibration {
     values: Vec<Vec<Array>>,
     /// The activations whose ranges are recorded.
     watched: HashSet<String>,
-    shared: Rc<Shared>,
-}
-
-/// What the runners see.
-struct Shared {
-    /// Which of the values they compute with.
-    current: Cell<usize>,
     /// The ranges under each of the values, and last under all.
-    ranges: RefCell<Vec<Ranges>>,
+    ranges: Rc<RefCell<Vec<Ranges>>>,
 }
 
 impl Calibration {
@@ -57,9 +51,8 @@ impl Calibration {
         let free = marks.free(float, Self::narrowing(&marks))?.into_iter().zip(&float.tensors);
         let watched = free.filter(|(is_free, tensor)| *is_free && tensor.ty.dtype.is_float());
         let watched = watched.map(|(_, tensor)| tensor.name.clone()).collect();
-        let ranges = vec![Ranges::default(); values.len() + 1].into();
-        let shared = Rc::new(Shared { current: Cell::new(0), ranges });
-        Ok(Some(Self { marks, adapters, values, watched, shared }))
+        let ranges = Rc::new(vec![Ranges::default(); values.len() + 1].into());
+        Ok(Some(Self { marks, adapters, values, watched, ranges }))
     }
 
     /// Other grids for the base's own activations would put its packed weights into every patch.
@@ -84,51 +77,46 @@ impl Calibration {
         Ok((graph, recipe))
     }
 
-    /// Runs a graph of the quantizer's under whichever use case is current.
-    pub fn runner(
+    /// Runs a graph of the quantizer's under the base, and under each adapter.
+    pub fn runners(
         &self,
         graph: Graph,
         engine: fn(Graph) -> Result<Runner, String>,
-    ) -> Result<Runner, String> {
-        let under = |values: &Vec<Array>| -> Result<_, Box<dyn std::error::Error>> {
-            let updates = self.marks.updates(&graph, values.clone(), None, &self.marks.grids())?;
-            let mut own = graph.clone();
-            update(&graph, &mut own, &updates)?;
-            Ok(own)
-        };
-        let graphs = self.values.iter().map(under).collect::<Result<Vec<_>, _>>();
-        let graphs = graphs.map_err(|cause| cause.to_string())?;
-        let mut runners: Vec<Option<Runner>> = graphs.iter().map(|_| None).collect();
+    ) -> Result<Vec<Runner>, String> {
         let outputs = graph.outputs.iter().map(|&id| &graph[id]).enumerate();
         let watched =
             outputs.filter(|(_, it)| it.ty.dtype.is_float() && self.watched.contains(&it.name));
-        let watched: Vec<_> = watched.map(|(index, tensor)| (index, tensor.name.clone())).collect();
-        let shared = self.shared.clone();
-        Ok(Box::new(move |inputs, outputs| {
-            let current = shared.current.get();
-            let runner = match &mut runners[current] {
-                Some(runner) => runner,
-                none => none.insert(engine(graphs[current].clone())?),
-            };
-            runner(inputs, outputs)?;
-            let mut ranges = shared.ranges.borrow_mut();
-            for (index, name) in &watched {
-                let values = bytemuck::pod_collect_to_vec(outputs[*index]);
-                for own in [current, graphs.len()] {
-                    ranges[own].observe(name, &values);
+        let watched: Rc<[_]> =
+            watched.map(|(index, tensor)| (index, tensor.name.clone())).collect();
+        let under = |(case, values): (usize, &Vec<Array>)| -> Result<Runner, Box<dyn Error>> {
+            let updates = self.marks.updates(&graph, values.clone(), None, &self.marks.grids())?;
+            let mut own = graph.clone();
+            update(&graph, &mut own, &updates)?;
+            let (mut run, watched, ranges) = (engine(own)?, watched.clone(), self.ranges.clone());
+            let all = self.values.len();
+            Ok(Box::new(move |inputs, outputs| {
+                run(inputs, outputs)?;
+                for (index, name) in watched.iter() {
+                    let values = bytemuck::pod_collect_to_vec(outputs[*index]);
+                    for own in [case, all] {
+                        ranges.borrow_mut()[own].observe(name, &values);
+                    }
                 }
-            }
-            Ok(())
-        }))
+                Ok(())
+            }))
+        };
+        let runners = self.values.iter().enumerate().map(under);
+        runners.collect::<Result<_, _>>().map_err(|cause| cause.to_string())
     }
 
-    /// Calls `observe` under the base and under each adapter. The last stays current, and is the
-    /// one that mixed precision then goes by.
-    pub fn under_each<E>(&self, mut observe: impl FnMut() -> Result<(), E>) -> Result<(), E> {
-        (0..self.values.len()).try_for_each(|current| {
-            self.shared.current.set(current);
-            observe()
-        })
+    /// What the samples have shown of the adapters' branches.
+    pub fn ranges(&self) -> Vec<Ranges> {
+        self.ranges.borrow().clone()
+    }
+
+    /// Takes in the [`Self::ranges`] of other samples.
+    pub fn merge(&self, ranges: &[Ranges]) {
+        self.ranges.borrow_mut().iter_mut().zip(ranges).for_each(|(own, it)| own.merge(it));
     }
 
     /// Gives the quantized graph the base's values, and the adapters their encodings.
@@ -143,8 +131,7 @@ impl Calibration {
         update(&graph.clone(), graph, &updates)
             .map_err(|cause| ErrorKind::Quantize.error(cause))?;
 
-        let (free, ranges) =
-            (marks.free(graph, Self::narrowing(marks))?, self.shared.ranges.borrow());
+        let (free, ranges) = (marks.free(graph, Self::narrowing(marks))?, self.ranges.borrow());
         for ((name, adapter), own) in self.adapters.iter().zip(&ranges[1..]) {
             let mut finer = Graph::default();
             for (id, ty) in narrowed(graph, &free, own, &ranges[self.values.len()]) {

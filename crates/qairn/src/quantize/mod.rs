@@ -1,30 +1,25 @@
 //! Calibrating on the compiled float model, quantizing, and measuring what that costs.
 
 mod options;
+mod setup;
+mod statistics;
 mod strip;
 
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-
-use qairn_quant::{Quantized, Quantizer, Runner};
 use serde::Serialize;
 
 pub use options::{
     QuantizeOptions, activation_width, parse_budget, parse_methods, parse_override, parse_steps,
 };
+use setup::Setup;
+pub use statistics::Statistics;
 
 use crate::compare::output_errors;
-use crate::convert::restore_types;
-use crate::engine::cpu::compile_graphs;
-use crate::lora::{Calibration, Members};
-use crate::run::{Filler, for_each_batch};
+use crate::lora::Members;
 use crate::text::count;
-use crate::{
-    Array, Error, ErrorKind, Graph, GraphInfo, Model, OutputError, Progress, Result, Sample,
-};
+use crate::{Array, Error, ErrorKind, Graph, Model, OutputError, Progress, Result, Sample};
 
-/// The error is measured on the first batches, until they reach this many samples or bytes.
-const KEPT_SAMPLES: usize = 8;
-const KEPT_BYTES: usize = 64 << 20;
+/// An error of about a sixth of the signal. Classifiers that keep their top class have less.
+const FAR_OFF_DB: f64 = 15.0;
 
 /// How a model was quantized, and how close it stayed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -48,13 +43,25 @@ pub struct Quantization {
 }
 
 impl Quantization {
-    /// A line for the error of each output.
+    /// A line for the error of each output, and one with the ways out if an error is large.
     pub fn lines(&self) -> Vec<String> {
         let samples = count(self.measured_samples, "calibration sample");
         let line = |output: &OutputError| {
             format!("output '{}' against float, on {samples}: {output}", output.name)
         };
-        self.outputs.iter().map(line).collect()
+        let way_out = self.outputs.iter().any(|output| output.sqnr_db < FAR_OFF_DB).then(|| {
+            let step = match self.eight_bit_share {
+                Some(share) if share > 0.0 && self.raised.is_empty() => {
+                    "try `--mixed-precision auto` or `--activation-bits 16`, and "
+                }
+                _ => "",
+            };
+            format!(
+                "under {FAR_OFF_DB} dB, results may differ much from float; {step}find the layers \
+                 at fault with `qairn compare`"
+            )
+        });
+        self.outputs.iter().map(line).chain(way_out).collect()
     }
 }
 
@@ -66,12 +73,71 @@ impl Model {
         samples: impl IntoIterator<Item = Result<Sample<'a>>>,
         options: &QuantizeOptions,
     ) -> Result<Self> {
-        let float = self.only_graph(ErrorKind::Quantize, "quantize each before they are joined")?;
+        self.quantize_by(options, |float, options, members, notes| {
+            quantize(float, samples, options, members, notes)
+        })
+    }
+
+    /// The first half of [`Self::quantize`]: runs the samples, which may be one shard of many.
+    pub fn calibrate<'a>(
+        &self,
+        samples: impl IntoIterator<Item = Result<Sample<'a>>>,
+        options: &QuantizeOptions,
+    ) -> Result<Statistics> {
+        let options = self.with_target(options)?;
+        let setup = Setup::new(self.graph_to_quantize()?, self.members(), &options)?;
+        let mut run = setup.start()?;
+        run.observe(samples)?;
+        Ok(run.into_statistics())
+    }
+
+    /// The second half: gives what [`Self::quantize`] gives on all the samples of `statistics`.
+    /// They must be of this model, and from options that gather the same as these.
+    pub fn quantize_from(
+        &self,
+        statistics: &Statistics,
+        options: &QuantizeOptions,
+    ) -> Result<Self> {
+        if let Some(most) = options.max_samples.filter(|&most| most < statistics.samples()) {
+            return Err(ErrorKind::Usage.error(format!(
+                "the statistics are of {} samples, and cannot be cut to {most}; limit each shard",
+                statistics.samples()
+            )));
+        }
+        self.quantize_by(options, |float, options, members, notes| {
+            let setup = Setup::new(float, members, options)?;
+            let mut run = setup.start()?;
+            run.merge(statistics)?;
+            run.finish(members, notes)
+        })
+    }
+
+    fn graph_to_quantize(&self) -> Result<&Graph> {
+        self.only_graph(ErrorKind::Quantize, "quantize each before they are joined")
+    }
+
+    /// The options, with the model's own target if they have none.
+    fn with_target(&self, options: &QuantizeOptions) -> Result<QuantizeOptions> {
+        let mut options = options.clone();
+        options.target.get_or_insert_with(|| self.target().clone()).check()?;
+        Ok(options)
+    }
+
+    fn quantize_by(
+        &self,
+        options: &QuantizeOptions,
+        work: impl FnOnce(
+            &Graph,
+            &QuantizeOptions,
+            &mut Members,
+            &mut Vec<String>,
+        ) -> Result<(Graph, Trial)>,
+    ) -> Result<Self> {
+        let float = self.graph_to_quantize()?;
         let target = options.target.as_ref().unwrap_or(self.target());
-        target.check()?;
-        let mut notes = Vec::new();
-        let mut members = self.members().clone();
-        let (mut graph, trial) = quantize(float, samples, options, &mut members, &mut notes)?;
+        let options = self.with_target(options)?;
+        let (mut members, mut notes) = (self.members().clone(), Vec::new());
+        let (mut graph, trial) = work(float, &options, &mut members, &mut notes)?;
         target.legalize(&mut graph, true, &mut notes)?;
         let quantization = trial.measure(float, &graph)?;
         Ok(Self::from_verified(vec![graph], notes)
@@ -104,86 +170,18 @@ pub(crate) fn quantize<'a>(
     members: &mut Members,
     notes: &mut Vec<String>,
 ) -> Result<(Graph, Trial)> {
-    let lora = Calibration::new(float, members, options)?;
-    let stripped = (options.ignore_encodings && lora.is_none())
-        .then(|| strip::dequantized(float))
-        .transpose()?;
-    let float = stripped.as_ref().unwrap_or(float);
-    let info = GraphInfo::of_graph(float);
-    let batch = info.batch().unwrap_or(1);
-    if let Some(size) = options.batch_size.filter(|&size| size != batch) {
-        notes.push(format!("batch size {size} has no effect: the model takes batches of {batch}"));
-    }
-    let progress = options.progress.clone();
-    progress.report("compiling", 0, None)?;
-    let adapted = lora.as_ref().map(|lora| lora.inputs(float, &options.recipe)).transpose()?;
-    let (given, recipe) = adapted.as_ref().map_or((float, &options.recipe), |(a, b)| (a, b));
-    let engine = |graph| match &lora {
-        Some(lora) => lora.runner(graph, engine),
-        None => engine(graph),
-    };
-    let mut quantizer = Quantizer::new(given, recipe, &engine)?;
-
-    let (mut rows, mut kept_rows, mut kept_bytes, mut batches) = (0, 0, 0, Vec::new());
-    let samples = progress.over("calibrating", samples, options.max_samples);
-    let most = options.max_samples.unwrap_or(usize::MAX);
-    for_each_batch(&info, samples, most, options.native_inputs, Filler::Repeats, |batch| {
-        let labels: Vec<_> = batch.parts.iter().map(|part| part.label.as_str()).collect();
-        let inputs: Vec<_> = batch.inputs.iter().map(|input| &input.bytes[..]).collect();
-        rows += batch.rows();
-        if kept_rows < KEPT_SAMPLES && kept_bytes < KEPT_BYTES {
-            kept_rows = rows;
-            kept_bytes += inputs.iter().map(|bytes| bytes.len()).sum::<usize>();
-            batches.push(batch.arrays());
-        }
-        let mut observe = || quantizer.observe(labels.join(" or "), &inputs).map_err(Error::from);
-        match &lora {
-            Some(lora) => lora.under_each(observe),
-            None => observe(),
-        }
-    })?;
-
-    let Quantized { mut graph, calibrated, raised, eight_bit_share, notes: own, .. } =
-        finish(quantizer, &progress)?;
-    notes.extend(own);
-    lora.iter().try_for_each(|lora| lora.finish(float, &mut graph, members))?;
-    restore_types(&mut graph, &info, options.preserve_io_datatype, &options.preserve_io_names)?;
-    let quantization = Quantization {
-        samples: rows,
-        measured_samples: kept_rows,
-        eight_bit_share: Some(eight_bit_share),
-        raised,
-        calibrated,
-        ..Quantization::default()
-    };
-    Ok((graph, Trial { quantization, batches, progress }))
-}
-
-/// A watcher that fails stops the quantizer at once, by unwinding out of it.
-fn finish(quantizer: Quantizer, progress: &Progress) -> Result<Quantized> {
-    let mut watch = |qairn_quant::Progress { stage, done, total }| {
-        if let Err(stop) = progress.report(stage, done, Some(total)) {
-            resume_unwind(Box::new(stop));
-        }
-    };
-    match catch_unwind(AssertUnwindSafe(|| quantizer.finish(&mut watch))) {
-        Ok(outcome) => Ok(outcome?),
-        Err(payload) => Err(*payload.downcast().unwrap_or_else(|panic| resume_unwind(panic))),
-    }
-}
-
-fn engine(graph: Graph) -> Result<Runner, String> {
-    let program = compile_graphs(&[graph]).map_err(|cause| cause.to_string())?;
-    let threads = qairn_runtime::available_threads();
-    Ok(Box::new(move |inputs, outputs| {
-        program.graphs()[0].run(inputs, outputs, threads).map_err(|cause| cause.to_string())
-    }))
+    let setup = Setup::new(float, members, options)?;
+    let mut run = setup.start()?;
+    run.observe(samples)?;
+    run.finish(members, notes)
 }
 
 impl From<qairn_quant::Error> for Error {
     fn from(cause: qairn_quant::Error) -> Self {
         match cause {
-            qairn_quant::Error::Options(_) => ErrorKind::Usage.error(cause),
+            qairn_quant::Error::Options(_) | qairn_quant::Error::OtherSubject => {
+                ErrorKind::Usage.error(cause)
+            }
             _ => ErrorKind::Quantize.error(cause),
         }
     }
