@@ -109,6 +109,25 @@ pub fn hard_swish(editor: &mut Editor, node: &Node) -> Outcome {
     editor.apply_as(Op::Binary(Binary::Mul), &[x, gate], node).map(Some)
 }
 
+/// The HTP folds a single factor into a grid, and fails to compile if that is as huge as a mask's. The
+/// least that takes one step of the input past the output's ends gives the same codes.
+pub fn modest_factor(editor: &mut Editor, node: &Node) -> Outcome {
+    let modest = |at: usize| {
+        let factor = editor.graph[node.inputs[at]].value().filter(|it| it.ty.elements() == 1)?;
+        let (step, y) =
+            (editor.ty(node.inputs[1 - at]).encoding()?.scale, editor.ty(node.outputs[0]));
+        let (grid, (lowest, highest)) = y.encoding().zip(y.code_range())?;
+        let enough = (highest - lowest) as f32 * grid.scale / step;
+        let value = factor.reals()[0];
+        let (shape, modest) = (&factor.ty.shape[..], enough.copysign(value));
+        (value.abs() > enough).then(|| (at, Array::new(shape, vec![modest])))
+    };
+    let Some((at, factor)) = (0..2).find_map(modest) else { return Ok(None) };
+    let mut inputs = node.inputs.clone();
+    inputs[at] = editor.constant(factor);
+    editor.apply_as(node.op.clone(), &inputs, node).map(Some)
+}
+
 pub fn reciprocal(editor: &mut Editor, node: &Node) -> Outcome {
     let one = editor.constant(Array::new([1], vec![1f32]));
     editor.apply_as(Op::Binary(Binary::Div), &[one, node.inputs[0]], node).map(Some)

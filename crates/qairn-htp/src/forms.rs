@@ -1,6 +1,6 @@
 //! Forms of ops that the HTP lacks or gets wrong, restated as others.
 
-use qairn_ir::{Detection, Node, Op, Unary};
+use qairn_ir::{Binary, Detection, Node, Op, Unary};
 
 use crate::editor::{Editor, Outcome};
 use crate::{arithmetic, filters, indexing, spatial};
@@ -42,6 +42,7 @@ pub fn restate(editor: &mut Editor, node: &Node) -> Outcome {
         }
         Op::Unary(Unary::Clamp { min, max }) => arithmetic::explicit_clamp(editor, node, min, max),
         Op::Unary(Unary::HardSwish) if x.quant.is_some() => arithmetic::hard_swish(editor, node),
+        Op::Binary(Binary::Mul) => arithmetic::modest_factor(editor, node),
         Op::Unary(Unary::Reciprocal) => arithmetic::reciprocal(editor, node),
         Op::Unary(Unary::Log) => arithmetic::coarse_log(editor, node),
         Op::Unary(Unary::Softplus) if x.quant.is_none() => arithmetic::softplus(editor, node),
