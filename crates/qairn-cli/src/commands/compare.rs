@@ -4,8 +4,8 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use qairn::{CompareOptions, ConvertOptions, ErrorKind, Sample, Target};
+use qairn_sdk::shared::check_distinct;
 
-use super::is_same_file;
 use crate::convert_args::ConvertArgs;
 use crate::data_args::{DataArgs, INPUTS};
 use crate::terminal::Terminal;
@@ -35,11 +35,8 @@ pub struct Args {
 
 pub fn main(args: Args, terminal: &Terminal) -> anyhow::Result<()> {
     let paths = [&args.reference, &args.candidate];
-    if let Some(page) = &args.output
-        && paths.iter().any(|model| is_same_file(model, page))
-    {
-        let why = format!("the page would replace '{}'; give -o another name", page.display());
-        return Err(ErrorKind::Usage.error(why).into());
+    if let Some(page) = &args.output {
+        paths.into_iter().chain(&args.inputs).try_for_each(|input| check_distinct(input, page))?;
     }
     // The options for converting are for the source models, and are refused if there is none.
     let has_source = !paths.iter().all(qairn::is_converted);
