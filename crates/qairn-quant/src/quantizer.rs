@@ -13,6 +13,10 @@ use crate::rewrite::Builder;
 use crate::weights::multiply_adds;
 use crate::{Engine, Error, Observations, Options, Schema};
 
+/// With a smaller share of the multiply-adds in 8 bits, the conversions cost as much time as those
+/// save. Mixed precision then gives all tensors 16 bits, which have room for values beyond those seen.
+const LEAST_MIXED_SHARE: f64 = 0.15;
+
 /// Is told of each step. If it fails, as with [`Error::Stopped`], the work ends with its error.
 pub type Watcher<'a> = &'a mut dyn FnMut(Progress) -> Result<(), Error>;
 
@@ -112,7 +116,11 @@ impl<'a> Quantizer<'a> {
             usual = Some(builder.build(&plan, progress)?);
             let samples = &reservoir.into_samples();
             let search = Search { builder: &mut builder, engine, samples, progress };
-            let (raised, reached) = search.run(&float, wanted)?;
+            let (mut raised, reached) = search.run(&float, wanted)?;
+            let share = eight_bit_share(&builder.build(&builder.plan(&raised)?, progress)?);
+            if !raised.is_empty() && share < LEAST_MIXED_SHARE {
+                raised = plan.narrow_tensors(&float).into_iter().collect();
+            }
             if reached < wanted.into() {
                 notes.push(format!(
                     "mixed precision reaches {reached:.1} dB, not {wanted}: the rest of the error is in \
