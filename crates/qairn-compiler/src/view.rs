@@ -79,6 +79,20 @@ impl View {
         view
     }
 
+    /// The view that `parts` are the pieces of along one axis, if there is one.
+    pub fn joined(parts: &[Self], axis: usize) -> Option<Self> {
+        let [first, second, ..] = parts else { return None };
+        let stride = second.offset.checked_sub(first.offset)? / first.shape[axis];
+        let mut whole = first.clone();
+        whole.shape[axis] = parts.iter().map(|part| part.shape[axis]).sum();
+        whole.strides[axis] = stride;
+        let end = parts.iter().try_fold(0, |start, part| {
+            let len = part.shape[axis];
+            (*part == whole.narrow(axis, start, len)).then_some(start + len)
+        });
+        end.map(|_| whole)
+    }
+
     /// Repeats along the axes that it lacks or that have length 1.
     pub fn broadcast(&self, shape: &[usize]) -> Self {
         let strides = std::iter::repeat_n(0, shape.len() - self.shape.len())

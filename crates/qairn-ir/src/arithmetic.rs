@@ -10,7 +10,7 @@
 //! [`Rescale`] then takes the sum to the output. Every step is one IEEE operation, so the result has
 //! the same bits on any machine.
 
-use crate::{DType, Encoding};
+use crate::{DType, Encoding, TensorType};
 
 /// The real value of a code.
 pub fn dequantize(code: i64, encoding: Encoding) -> f32 {
@@ -30,6 +30,38 @@ pub fn round_steps(steps: f32, encoding: Encoding, dtype: DType) -> i64 {
     }
     let rounded = steps.round_ties_even() as i64;
     rounded.saturating_add(encoding.zero_point.into()).clamp(lowest, highest)
+}
+
+/// [`quantize`] and [`dequantize`] for one grid of up to 16 bits, in a form that vectorizes.
+#[derive(Clone, Copy)]
+pub(crate) struct NarrowGrid {
+    encoding: Encoding,
+    /// The lowest and the highest step.
+    range: [f32; 2],
+}
+
+impl NarrowGrid {
+    /// Adding this to a float of a size below `2^22` leaves the nearest integer in its low bits.
+    const ROUNDER: f32 = 12_582_912.0;
+
+    pub fn of(ty: &TensorType) -> Option<Self> {
+        let (encoding, (lowest, highest)) = ty.encoding().zip(ty.code_range())?;
+        let range = [lowest, highest].map(|code| (code - i64::from(encoding.zero_point)) as f32);
+        let is_narrow = matches!(ty.dtype, DType::I8 | DType::U8 | DType::I16 | DType::U16);
+        (is_narrow && encoding.zero_point.unsigned_abs() < 1 << 20)
+            .then_some(Self { encoding, range })
+    }
+
+    pub fn quantize(self, real: f32) -> i32 {
+        let (steps, [low, high]) = (real * self.encoding.scale.recip(), self.range);
+        let steps = if steps > low { steps } else { low };
+        let rounded = if steps < high { steps } else { high } + Self::ROUNDER;
+        rounded.to_bits() as i32 - Self::ROUNDER.to_bits() as i32 + self.encoding.zero_point
+    }
+
+    pub fn dequantize(self, code: i32) -> f32 {
+        (code - self.encoding.zero_point) as f32 * self.encoding.scale
+    }
 }
 
 /// The map from an exact integer sum to the output: steps of its grid, or reals if it is float.
@@ -65,5 +97,27 @@ impl Rescale {
     /// The value to hand to [`round_steps`], or to store if the output is float.
     pub fn apply(self, sum: i64) -> f32 {
         (sum as f32).mul_add(self.multiplier, self.addend)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_narrow_grid_follows_the_definitions() {
+        let odd = [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, f32::MAX, f32::MIN, -0.0, 1e-40];
+        for dtype in [DType::I8, DType::U8, DType::I16, DType::U16] {
+            for (scale, zero_point) in [(0.5, 0), (0.013, 77), (1.0, 127), (3e-5, 1)] {
+                let encoding = Encoding { scale, zero_point };
+                let grid = NarrowGrid::of(&TensorType::quantized(dtype, [1], encoding)).unwrap();
+                let halves = (-140_000..140_000).step_by(7).map(|half| half as f32 / 2.0 * scale);
+                for real in halves.chain(odd) {
+                    let code = grid.quantize(real);
+                    assert_eq!(i64::from(code), quantize(real, encoding, dtype), "{real}");
+                    assert_eq!(grid.dequantize(code), dequantize(code.into(), encoding));
+                }
+            }
+        }
     }
 }

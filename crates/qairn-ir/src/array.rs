@@ -7,7 +7,7 @@ use bytes::Bytes;
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
-use crate::arithmetic::{dequantize, quantize};
+use crate::arithmetic::{NarrowGrid, dequantize, quantize};
 use crate::{DType, TensorType};
 
 /// A Rust type that is stored as a [`DType`].
@@ -67,6 +67,13 @@ impl Array {
 
     /// Stores real values as `ty`: quantized if it is fixed-point, cut toward zero if it is integer.
     pub fn from_reals(ty: TensorType, values: Vec<f32>) -> Self {
+        if let Some(grid) = NarrowGrid::of(&ty) {
+            let codes = values.iter().map(|&real| grid.quantize(real));
+            return match ty.dtype.size() {
+                1 => Self::from_stored(ty, codes.map(|code| code as u8).collect()),
+                _ => Self::from_stored(ty, codes.map(|code| code as u16).collect()),
+            };
+        }
         if let Some((grids, (lowest, highest))) = ty.grids().zip(ty.code_range()) {
             let code = |(&real, grid)| quantize(real, grid, ty.dtype).clamp(lowest, highest);
             return Self::from_integers(ty.clone(), values.iter().zip(grids).map(code));
@@ -118,6 +125,17 @@ impl<'a> ArrayView<'a> {
 
     /// The values as real numbers, dequantized if they are fixed-point.
     pub fn reals(self) -> Cow<'a, [f32]> {
+        fn narrow<T: Pod + Into<i32>>(view: ArrayView, grid: NarrowGrid) -> Cow<'static, [f32]> {
+            view.stored::<T>().iter().map(|&code| grid.dequantize(code.into())).collect()
+        }
+        if let Some(grid) = NarrowGrid::of(self.ty) {
+            return match self.ty.dtype {
+                DType::I8 => narrow::<i8>(self, grid),
+                DType::U8 => narrow::<u8>(self, grid),
+                DType::I16 => narrow::<i16>(self, grid),
+                _ => narrow::<u16>(self, grid),
+            };
+        }
         if let Some(grids) = self.ty.grids() {
             return self
                 .integers()

@@ -12,14 +12,14 @@ use crate::{ALIGNMENT, Conv, Depthwise, Footprint, Isa, Kernel, MaxPool, Window}
 
 /// Inputs: those of each layer in turn, except that a layer's first input is the result of the one
 /// before.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Bands {
     /// Two to [`Self::MAX_LAYERS`].
     pub layers: Vec<Layer>,
 }
 
 /// A kernel that can compute any rows of its result from just the rows of its input that they need.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "each variant's type is documented")]
 pub enum Layer {
     Conv(Conv),

@@ -50,7 +50,7 @@ macro_rules! kernels {
     ($($name:ident),*) => {
         /// One step of computation with all its sizes. It is plain data, which may come from a
         /// file.
-        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[derive(Clone, Debug, Serialize, Deserialize)]
         #[expect(missing_docs, reason = "each variant's type is documented")]
         pub enum Kernel {
             $($name(Box<$name>)),*

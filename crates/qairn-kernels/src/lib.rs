@@ -44,8 +44,8 @@ pub use layout::{Extent, Format, Strides};
 pub use normalize::{Norm, Normalize};
 pub use pool::{AveragePool, MaxPool, PoolInput};
 pub use product::{
-    Attention, Conv, ConvInput, Depthwise, Feed, IntegerWeights, LineTiling, LineWinograd, MatMul,
-    Panels, Symmetry, Weights, Winograd,
+    Attention, Conv, ConvInput, ConvShape, Depthwise, Feed, IntegerWeights, LineTiling,
+    LineWinograd, MatMul, Panels, Symmetry, Weights, Winograd,
 };
 pub use reduce::{Fold, Reduce};
 pub use resize::{Blend, Resize};

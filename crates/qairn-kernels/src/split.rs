@@ -6,7 +6,7 @@ use crate::simd::LANES;
 use crate::{Extent, Panels};
 
 /// Nearly equal blocks of consecutive rows.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Blocks {
     rows: usize,
     count: usize,

@@ -41,8 +41,15 @@ pub struct Workspace {
     taken: Box<[AtomicUsize]>,
     /// The threads that `tasks` was counted for.
     threads: usize,
-    /// The tasks of each step; `None` if the caller's thread runs it alone.
-    tasks: Vec<Option<usize>>,
+    tasks: Vec<StepTasks>,
+}
+
+/// How many tasks a step has, and who runs them.
+#[derive(Clone, Copy)]
+enum StepTasks {
+    Shared(usize),
+    /// The caller's thread.
+    Alone(usize),
 }
 
 #[derive(Clone, Copy)]
@@ -67,7 +74,7 @@ impl Workspace {
                 .map(|_| AtomicUsize::new(0))
                 .collect(),
             threads: 0,
-            tasks: vec![None; graph.plan.steps.len()],
+            tasks: vec![StepTasks::Alone(0); graph.plan.steps.len()],
         })
     }
 
@@ -94,9 +101,10 @@ impl Workspace {
             {
                 *tasks = match &step.work {
                     Work::Kernel(kernel) if threads > 1 && work >= SHARED_STEP => {
-                        Some(kernel.tasks(threads))
+                        StepTasks::Shared(kernel.tasks(threads))
                     }
-                    _ => None,
+                    Work::Kernel(kernel) => StepTasks::Alone(kernel.tasks(1)),
+                    _ => StepTasks::Alone(1),
                 };
             }
         }
@@ -161,23 +169,25 @@ impl Run<'_> {
         let mut steps = self.graph.plan.steps.iter().zip(&self.workspace.tasks).enumerate();
         while let Some((index, (step, &tasks))) = steps.next() {
             let _guard = PanicGuard(self, step);
-            if let (Work::Kernel(kernel), Some(tasks)) = (&step.work, tasks) {
-                if !self.meet(&mut finished, due) {
-                    return;
+            match (&step.work, tasks) {
+                (Work::Kernel(kernel), StepTasks::Shared(tasks)) => {
+                    if !self.meet(&mut finished, due) {
+                        return;
+                    }
+                    finished = self.run_shared(index, kernel, tasks, thread);
+                    due += tasks;
                 }
-                finished = self.run_shared(index, kernel, tasks, thread);
-                due += tasks;
-            } else {
-                if thread == 0 {
-                    self.run_alone(index);
-                    finished += 1;
+                (_, StepTasks::Alone(tasks) | StepTasks::Shared(tasks)) => {
+                    if thread == 0 {
+                        self.run_alone(index, tasks);
+                        finished += 1;
+                    }
+                    due += 1;
                 }
-                due += 1;
             }
             let skips = matches!(step.work, Work::Skip { .. });
-            if ((tasks.is_some() || skips) && !self.meet(&mut finished, due))
-                || self.failure.get().is_some()
-            {
+            let meets = skips || matches!(tasks, StepTasks::Shared(_));
+            if (meets && !self.meet(&mut finished, due)) || self.failure.get().is_some() {
                 return;
             }
             if let (Some(times), Some(start)) = (&mut times, &mut step_start) {
@@ -219,10 +229,10 @@ impl Run<'_> {
         claims.count
     }
 
-    fn run_alone(&self, index: usize) {
+    fn run_alone(&self, index: usize, tasks: usize) {
         let step = &self.graph.plan.steps[index];
         match &step.work {
-            Work::Kernel(kernel) => self.run_kernel(step, kernel, 0, 1, &mut (0..kernel.tasks(1))),
+            Work::Kernel(kernel) => self.run_kernel(step, kernel, 0, 1, &mut (0..tasks)),
             Work::Reference { op, inputs, outputs } => self.interpret(step, op, inputs, outputs),
             &Work::Skip { when, steps } => {
                 // SAFETY: validation showed that the place holds a byte, and no other step is

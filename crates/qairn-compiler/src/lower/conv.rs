@@ -2,7 +2,7 @@
 
 use qairn_ir::{DType, Node, TensorId};
 use qairn_kernels::{
-    Axis, Chain, Conv, ConvInput, Depthwise, Elementwise, Extent, Feed, Format, Kernel,
+    Axis, Chain, Conv, ConvInput, ConvShape, Depthwise, Elementwise, Extent, Feed, Format, Kernel,
     LineWinograd, Operand, Panels, Strides, Window, Winograd,
 };
 
@@ -135,25 +135,24 @@ impl<'g> Lowering<'g> {
             std::mem::swap(&mut window.vertical, &mut window.horizontal);
         }
         let ending = self.ending(group, filter.values(), &matrix_shape(self.ty(group.source)));
-        let feed = match format {
-            Format::F32 if !Conv::fills_pairs(input, channels / groups) => Feed::FLOATS,
-            _ => Feed::new(self.isa, format, filter.symmetry(format)),
-        };
-        let mut kernel = Conv {
+        let outputs = filter.addends.len() / groups;
+        let is_lone_row = window.output_pixels() == 1 && self.draft.is_alone;
+        let shape_for = |filter: &Filter, nibbles| ConvShape {
             window,
             input,
-            feed,
+            feed: match format {
+                Format::F32 if !ConvShape::fills_pairs(input, channels / groups) => Feed::FLOATS,
+                _ => Feed::new(self.isa, format, filter.symmetry(format)),
+            },
             groups,
             group_inputs: channels / groups,
-            panels: match window.output_pixels() {
-                1 if self.draft.is_alone => {
-                    Panels::for_one_row(self.isa, filter.addends.len() / groups)
-                }
-                _ => Panels::new(self.isa, filter.addends.len() / groups),
-            },
-            backwards: false,
-            chain: ending.chain.clone(),
+            panels: if is_lone_row { Panels::for_one_row } else { Panels::new }(self.isa, outputs),
+            nibbles,
         };
+        let narrow = is_lone_row.then(|| filter.in_nibbles()).flatten();
+        let narrow = narrow.as_ref().map(|filter| (filter, shape_for(filter, true)));
+        let (filter, shape) = (narrow.filter(|(_, shape)| shape.takes_nibbles()))
+            .unwrap_or_else(|| (filter, shape_for(filter, false)));
         let isa = self.isa;
         let packed = self.packed(
             filter,
@@ -163,14 +162,14 @@ impl<'g> Lowering<'g> {
                 format,
                 filter.transposed,
             ),
-            |weights| kernel.pack(isa, weights),
+            |weights| shape.pack(isa, weights),
         );
         // The steps of a recurrent layer go to and fro through their weights.
-        kernel.backwards = self.read_forwards.take(&packed.buffer).is_some();
-        if !kernel.backwards {
+        let backwards = self.read_forwards.take(&packed.buffer).is_some();
+        if !backwards {
             self.read_forwards.insert(packed.buffer);
         }
-        self.add_ended(vec![pixels, packed], ending, |_| kernel);
+        self.add_ended(vec![pixels, packed], ending, |chain| Conv::new(shape, backwards, chain));
     }
 
     fn winograd(

@@ -41,6 +41,41 @@ impl Filter {
         }
     }
 
+    /// The same filter with each code in the upper half of its byte, if all have just 4 bits.
+    /// Scaling by 16 changes no bit of a result.
+    pub(super) fn in_nibbles(&self) -> Option<Self> {
+        let integer = self.integer.as_ref()?;
+        let lowest = if integer.unsigned { 0 } else { -8 };
+        let fits = |code: u8| code.wrapping_sub(lowest as u8) < 16;
+        let has_zero = |zero: &i32| (lowest..lowest + 16).contains(zero);
+        let depth = self.values.bytes.len() / self.addends.len();
+        let is_narrow = self
+            .values
+            .bytes
+            .chunks(4096)
+            .all(|codes| codes.iter().fold(true, |all, &code| all & fits(code)));
+        (is_narrow && integer.zero_points.iter().all(has_zero) && sums_fit(depth, 257, 256)).then(
+            || Self {
+                source: self.source,
+                values: Array {
+                    ty: self.values.ty.clone(),
+                    bytes: self.values.bytes.iter().map(|code| code << 4).collect(),
+                },
+                transposed: self.transposed,
+                addends: self.addends.clone(),
+                integer: Some(IntegerFilter {
+                    unsigned: integer.unsigned,
+                    zero_points: integer.zero_points.iter().map(|zero| 16 * zero).collect(),
+                    multipliers: integer
+                        .multipliers
+                        .iter()
+                        .map(|multiplier| multiplier / 16.0)
+                        .collect(),
+                }),
+            },
+        )
+    }
+
     pub(super) fn is_asymmetric(&self) -> bool {
         self.weights().integer.is_some_and(IntegerWeights::is_asymmetric)
     }

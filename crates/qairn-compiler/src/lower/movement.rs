@@ -29,13 +29,15 @@ impl Lowering<'_> {
                 self.reshaped(&repeated, node)
             }
             Op::Concat { axis } => {
-                let (whole, mut start) = (self.homes[output.index()].clone()?, 0);
-                for &part in &node.inputs {
-                    let (view, len) = (self.view(part), self.ty(part).shape[*axis]);
-                    self.copy(&view, &whole.narrow(*axis, start, len));
-                    start += len;
-                }
-                whole
+                let parts: Vec<_> = node.inputs.iter().map(|&part| self.view(part)).collect();
+                View::joined(&parts, *axis).or_else(|| {
+                    let (whole, mut start) = (self.homes[output.index()].clone()?, 0);
+                    for part in &parts {
+                        self.copy(part, &whole.narrow(*axis, start, part.shape[*axis]));
+                        start += part.shape[*axis];
+                    }
+                    Some(whole)
+                })?
             }
             _ => return None,
         };

@@ -36,6 +36,22 @@ fn concatenation_and_a_planar_input_cost_no_copy() {
 }
 
 #[test]
+fn joining_evenly_spaced_slices_costs_no_copy() {
+    for (starts, steps) in [([0, 2, 4], 1), ([3, 3, 3], 1), ([0, 1, 3], 4), ([4, 2, 0], 4)] {
+        let mut case = Case::new(0);
+        let x = case.dense_input(&[1, 5, 1, 8]);
+        let rows = starts.map(|start| {
+            let ranges = [(0, 1), (start, 1), (0, 1), (0, 8)];
+            let ranges = ranges.map(|(start, len)| SliceRange { start, len, step: 1 }).into();
+            case.moved(Op::Slice { ranges }, &[x])
+        });
+        let joined = case.moved(Op::Concat { axis: 1 }, &rows);
+        let y = case.apply(Op::Unary(Unary::Abs), &[joined]);
+        assert_eq!(case.check(&[y], SameBits).len(), steps, "{starts:?}");
+    }
+}
+
+#[test]
 fn a_deep_network_needs_an_arena_of_two_tensors() {
     let mut case = Case::new(0);
     let mut x = case.dense_input(&[1, 4, 4, 16]);
@@ -65,7 +81,7 @@ fn a_product_reads_the_original_of_a_widened_copy() {
         case.check(&[y], SameBits);
         let program = compile(&[case.graph], Isa::detect().unwrap()).unwrap();
         let reads_bytes = |step: &Step| match &step.work {
-            Work::Kernel(Kernel::Conv(conv)) => conv.feed.format().size() == 1,
+            Work::Kernel(Kernel::Conv(conv)) => conv.shape().feed.format().size() == 1,
             _ => false,
         };
         assert_eq!(program.graphs()[0].plan().steps.iter().any(reads_bytes), is_exact);

@@ -1,9 +1,10 @@
 //! Convolutions and matrix products, on random sizes, strides, padding, types and values.
 
 use qairn_ir::*;
+use qairn_runtime::Isa;
 
 use crate::check::Exactness::SameBits;
-use crate::random::{Case, cases};
+use crate::random::{Case, QUANTIZED, cases};
 
 impl Case {
     pub fn image(&mut self, channels: usize) -> Vec<usize> {
@@ -285,6 +286,32 @@ fn four_bit_weights_take_the_integer_kernels() {
     let (x, w) = (case.dense_input(&[5, 32]), case.constant_of(codes));
     let y = case.apply(Op::FullyConnected { keep_dims: false }, &[x, w]);
     case.check_kernel(y, &["Conv"], SameBits);
+}
+
+#[test]
+fn one_row_reads_four_bit_weights_as_they_are() {
+    cases(36, |case| {
+        case.dtypes = QUANTIZED;
+        let (depth, outputs) = (case.pick(&[61, 64, 256, 1048]), case.pick(&[5, 33, 64, 175]));
+        let (dtype, lowest, zero_point) = case.pick(&[
+            (DType::I8, -8, 0),
+            (DType::I8, -8, 3),
+            (DType::U8, 0, 8),
+            (DType::U8, 0, 0),
+        ]);
+        let ty =
+            TensorType::quantized(dtype, [outputs, depth], Encoding { scale: 0.1, zero_point });
+        let codes: Vec<_> =
+            (0..outputs * depth).map(|_| case.rng.i64(lowest..lowest + 16)).collect();
+        let (x, w) = (case.input(&[1, depth]), case.constant_of(Array::from_integers(ty, codes)));
+        let y = case.apply(Op::FullyConnected { keep_dims: false }, &[x, w]);
+        case.check_kernel(y, &["Conv"], SameBits);
+
+        let program =
+            qairn_compiler::compile(std::slice::from_ref(&case.graph), Isa::detect().unwrap());
+        let (packed, padded) = (program.unwrap().weights().len(), outputs.next_multiple_of(16));
+        assert!(packed <= padded * (depth / 2 + 24), "{packed} bytes, seed {}", case.seed);
+    });
 }
 
 #[test]

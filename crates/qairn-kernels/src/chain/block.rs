@@ -3,7 +3,7 @@
 use super::{Operand, Stage};
 use crate::isa::vectorized;
 use crate::layout::{for_format, for_pieces, vectors_for};
-use crate::simd::{Interleaved, LANES, Lanes, Simd, VECTOR, Vector};
+use crate::simd::{LANES, Lanes, Simd, VECTOR, Vector};
 use crate::{Format, Isa, math};
 
 /// Rows of whole vectors, one after another. Lanes past `columns` hold anything.
@@ -141,13 +141,12 @@ impl Block {
                 for_format!(output.format, |format| for (row, mut values) in rows.enumerate() {
                     let (mut to, mut columns) = (to.add(row * row_bytes), block.columns);
                     if let Format::U8(zero) = format {
-                        while let Some((&quad, rest)) =
-                            values.split_first_chunk().filter(|_| columns >= VECTOR)
+                        while let Some((&(mut quad), rest)) =
+                            values.split_first_chunk::<4>().filter(|_| columns >= VECTOR)
                         {
-                            let steps = (Interleaved(quad) * Interleaved([scale; 4]))
-                                .max(Interleaved([low; 4]))
-                                .min(Interleaved([high; 4]));
-                            Vector::narrow_u8(steps.round_to_int().0, zero).store(to, VECTOR);
+                            unroll!(4, |part| quad[part] =
+                                (quad[part] * scale).max(low).min(high).round_to_int());
+                            Vector::narrow_u8(quad, zero).store(to, VECTOR);
                             (to, columns, values) = (to.add(VECTOR), columns - VECTOR, rest);
                         }
                     }

@@ -8,7 +8,7 @@ use super::long_sums;
 use super::outlet::Outlet;
 use super::panels::{Run, header, packed_len};
 use super::sink::{Ending, Sink};
-use super::tile::{Bf16s, Floats, Pairs, Quads, Sums, sweep};
+use super::tile::{Bf16s, Floats, Pairs, Quads, Sums, sweep, sweep_unwidened};
 use crate::Isa;
 use crate::chain::{Block, Target};
 use crate::isa::{vectorized, with_token};
@@ -19,10 +19,11 @@ use crate::simd::{Bytes, Simd, VECTOR, Vector};
 const FLOAT_DEPTH_BLOCK: usize = 1024;
 
 /// The most words of 8-bit weights whose products with any signed half-words fit an `i32`.
-const HALVES_DEPTH_BLOCK: usize = 127;
+/// It is even, as two words of 4-bit weights go together.
+const HALVES_DEPTH_BLOCK: usize = 126;
 
 /// The sizes that a [`Multiplier`] is set up for.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub rows: usize,
     pub words: usize,
@@ -66,6 +67,8 @@ pub struct Panel {
     pub data: *const u8,
     pub columns: usize,
     pub next: *const u8,
+    /// Whether two words share each of its rows, which only a single row of inputs can meet.
+    pub nibbles: bool,
 }
 
 impl<'a> Multiplier<'a> {
@@ -90,13 +93,13 @@ impl<'a> Multiplier<'a> {
             )
         };
         let (mut filled, mut run_len, step) = (0, 0, feed.inputs_per_word() * feed.element());
-        for run in runs {
+        runs.for_each(|run| {
             let words = feed.words(run.len);
             for (word, offset) in depth[filled..filled + words].iter_mut().enumerate() {
                 *offset = (run.offset + word * step) as u32;
             }
             (filled, run_len) = (filled + words, run.len);
-        }
+        });
         let planes = [std::ptr::null(); 2];
         Self { isa, feed, depth, run_len, starts, row_sums, partial, planes, rows: 0 }
     }
@@ -265,7 +268,8 @@ impl<'a> Multiplier<'a> {
         words: Range<usize>,
         sink: &Sink,
     ) {
-        let at_word = |word: usize| panel.row(header::rows(self.feed) + word);
+        let at_word =
+            |word: usize| panel.row(header::rows(self.feed) + (word >> u8::from(panel.nibbles)));
         // Each row fetches an equal share of the weights that come next, a little with every word.
         let next = if words.end < self.depth.len() { at_word(words.end) } else { panel.next };
         let step = packed_len(panel.columns, 1).div_ceil(self.rows);
@@ -276,6 +280,7 @@ impl<'a> Multiplier<'a> {
             weights: at_word(words.start),
             prefetch: next.wrapping_add(rows.start * step * words.len()),
             prefetch_step: step,
+            nibbles: panel.nibbles,
             depth: &self.depth[words],
         };
         // SAFETY: passed on from the caller.
@@ -286,7 +291,7 @@ impl<'a> Multiplier<'a> {
             let low_start = panel.row(header::STARTS);
             let sums = BothPlanes { high: sums, low_base: self.planes[0], low_start };
             with_token!(self.isa, integer_dots, |simd| {
-                sweep_planes(simd, &sums, rows.len(), panel.data, sink)
+                sweep_unwidened(simd, &sums, rows.len(), panel.data, sink)
             });
         }
     }
@@ -325,6 +330,7 @@ impl<'a> Multiplier<'a> {
             weights,
             prefetch: weights.wrapping_add(products.pitch() * self.depth.len()),
             prefetch_step: products.pitch().div_ceil(self.rows),
+            nibbles: false,
         };
         // SAFETY: passed on from the caller.
         unsafe { self.sweep_dense(sums, self.rows, weights, &raw_sink(products)) }
@@ -347,22 +353,5 @@ fn add_inputs<S: Simd>(simd: S, total: S::V, inputs: S::V) -> S::V {
     match S::BYTES {
         Bytes::Widened => simd.dot_pairs(total, inputs, simd.splat_int(0x0001_0001)),
         _ => simd.dot_quads(total, inputs, simd.splat_int(0x0101_0101)),
-    }
-}
-
-/// As [`sweep`], which is not built where 16-bit inputs are multiplied whole.
-///
-/// # Safety
-/// As for [`sweep`].
-unsafe fn sweep_planes<S: Simd>(
-    simd: S,
-    sums: &BothPlanes,
-    rows: usize,
-    rescale: *const u8,
-    sink: &Sink,
-) {
-    if const { !matches!(S::BYTES, Bytes::Widened) } {
-        // SAFETY: passed on from the caller.
-        unsafe { sweep(simd, sums, rows, rescale, sink) }
     }
 }

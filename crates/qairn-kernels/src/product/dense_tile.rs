@@ -30,6 +30,7 @@ pub struct Dense<'a> {
     pub prefetch: *const u8,
     /// Bytes to prefetch for each row and word.
     pub prefetch_step: usize,
+    pub nibbles: bool,
 }
 
 impl<D: Dot> Sums for (Dense<'_>, D) {
@@ -99,7 +100,19 @@ impl Dense<'_> {
         unsafe {
             let mut inputs = [base; ROWS];
             unroll!(ROWS, |row| inputs[row] = base.wrapping_add(starts.add(first + row).read()));
-            if const { D::BYTES && matches!(S::BYTES, Bytes::SignedOctets) && VECTORS == 1 } {
+            if const { D::BYTES && ROWS == 1 } && self.nibbles {
+                for offsets in depth.as_chunks::<2>().0 {
+                    prefetch(1);
+                    unroll!(VECTORS, |index| {
+                        let words =
+                            offsets.map(inline!(|offset| inputs[0].wrapping_add(offset as usize)));
+                        sums[0][index] =
+                            dot_nibbles(simd, sums[0][index], words, weights.add(index * VECTOR));
+                    });
+                    weights = weights.add(VECTORS * VECTOR);
+                }
+            } else if const { D::BYTES && matches!(S::BYTES, Bytes::SignedOctets) && VECTORS == 1 }
+            {
                 let mut crossed = [[simd.splat_int(0); 2]; ROWS];
                 // An odd row pairs up with itself.
                 let rows = |pair: usize| [2 * pair, (2 * pair + 1).min(ROWS - 1)];
@@ -122,31 +135,17 @@ impl Dense<'_> {
                     [sums[upper][0], sums[lower][0]] = simd.cross_rows(crossed[pair]);
                 });
             } else if const { D::BYTES && matches!(S::BYTES, Bytes::Widened) } {
-                // Several rows take one half of each word at a time, as both would not fit the
-                // registers. A byte earlier, the even bytes are the upper ones; a header comes
-                // before the first.
-                let at_once = if ROWS == 1 { 2 } else { 1 };
-                for first_half in (0..2).step_by(at_once) {
-                    let mut words = weights.add(first_half).sub(1);
-                    for &offset in depth {
-                        prefetch(ROWS.div_ceil(2) * at_once);
-                        unroll!(2, |half| if half < at_once {
-                            unroll!(VECTORS, |index| {
-                                let bytes = simd.load(words.add(index * VECTOR + half), VECTOR);
-                                let weights = simd.high_bytes(bytes);
-                                unroll!(ROWS, |row| {
-                                    let pair = read(inputs[row].wrapping_add(4 * half), offset);
-                                    sums[row][index] = simd.dot_pairs(
-                                        sums[row][index],
-                                        simd.splat_int(pair),
-                                        weights,
-                                    );
-                                });
-                            });
+                for &offset in depth {
+                    prefetch(ROWS);
+                    unroll!(2, |half| unroll!(VECTORS, |index| {
+                        let pairs = simd.load_i8_as_i16(weights.add((2 * index + half) * 32));
+                        unroll!(ROWS, |row| {
+                            let pair =
+                                simd.splat_int(read(inputs[row].wrapping_add(4 * half), offset));
+                            sums[row][index] = simd.dot_pairs(sums[row][index], pair, pairs);
                         });
-                        words = words.wrapping_add(VECTORS * VECTOR);
-                    }
-                    unroll!(ROWS, |row| inputs[row] = inputs[row].wrapping_add(4));
+                    }));
+                    weights = weights.add(VECTORS * VECTOR);
                 }
             } else {
                 for &offset in depth {
@@ -166,6 +165,41 @@ impl Dense<'_> {
             }
         }
     }
+}
+
+/// Adds the products of two words of inputs with a vector of 4-bit weights, each of which is the
+/// upper half of a byte.
+///
+/// # Safety
+/// The words and the vector are readable.
+#[inline(always)]
+unsafe fn dot_nibbles<S: Simd>(
+    simd: S,
+    mut sums: S::V,
+    [first, second]: [*const u8; 2],
+    weights: *const u8,
+) -> S::V {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        if const { matches!(S::BYTES, Bytes::Widened) } {
+            unroll!(2, |half| {
+                let packed = simd.load_i8_as_i16(weights.add(half * VECTOR / 2));
+                let lower = simd.high_bytes(only(0xF000_F000, packed.shift_left(12)));
+                sums = simd.dot_pairs(sums, simd.splat_int(read(first, 4 * half as u32)), lower);
+                let upper = only(0xFFF0_FFF0, packed);
+                sums = simd.dot_pairs(sums, simd.splat_int(read(second, 4 * half as u32)), upper);
+            });
+            return sums;
+        }
+        let packed = simd.load(weights, VECTOR);
+        sums = simd.dot_quads_by(sums, read(first, 0), only(0xF0F0_F0F0, packed.shift_left(4)));
+        simd.dot_quads_by(sums, read(second, 0), only(0xF0F0_F0F0, packed))
+    }
+}
+
+#[inline(always)]
+fn only<V: Lanes>(bits: u32, words: V) -> V {
+    words.and(words.filled_int(bits as i32))
 }
 
 /// # Safety

@@ -19,7 +19,7 @@ mod wide_factors;
 mod winograd;
 
 pub use attention::Attention;
-pub use conv::{Conv, ConvInput};
+pub use conv::{Conv, ConvInput, ConvShape};
 pub use depthwise::Depthwise;
 pub use feed::{Feed, Symmetry};
 pub use matmul::MatMul;

@@ -74,6 +74,7 @@ impl<'a> Outlet<'a> {
     /// Vectors of sums that go through a chain at once. It divides into whole tiles of every shape.
     const CHUNK_VECTORS: usize = 144;
     const REGIONS: [usize; 2] = Block::regions(Self::CHUNK_VECTORS * VECTOR);
+    pub const MOST_COLUMNS: usize = 256;
     pub const SCRATCH_LEN: usize = Self::REGIONS[0] + Self::REGIONS[1];
 
     /// `endings` are those of the kernel's [`Sums`](super::tile::Sums), and `chunks` is its
@@ -110,7 +111,7 @@ impl<'a> Outlet<'a> {
     /// a sink.
     ///
     /// # Safety
-    /// The part lies within the result, and is at most a panel wide.
+    /// The part lies within the result, and is at most [`Self::MOST_COLUMNS`] wide.
     #[inline(always)]
     pub unsafe fn sweep(
         &self,
@@ -138,18 +139,9 @@ impl<'a> Outlet<'a> {
                 })
             };
         };
-        // A residual's elements are as wide as the output's.
-        let (Row { output, residual, .. }, offset) =
-            (sink.row(rows.start), columns.start * self.element);
-        sweep(
-            0..rows.len(),
-            &Sink {
-                columns: columns.len(),
-                output: output.wrapping_add(offset),
-                residual: residual.wrapping_add(offset),
-                ..*sink
-            },
-        );
+        let Row { output, residual, .. } = sink.row(rows.start);
+        let sink = Sink { columns: columns.len(), output, residual, ..*sink };
+        sweep(0..rows.len(), &sink.further_right(columns.start * self.element));
         if self.target.chain.table.is_some() {
             // SAFETY: passed on from the caller.
             unsafe {
@@ -170,7 +162,8 @@ impl<'a> Outlet<'a> {
         fill: impl Fn(Range<usize>, [Block; 3]),
     ) {
         let spare = self.chunks.wrapping_add(Self::REGIONS[0]);
-        for_pieces(rows.len(), Self::CHUNK_VECTORS / vectors_for(columns.len()), |first, count| {
+        let most_rows = Self::CHUNK_VECTORS / vectors_for(columns.len()) / 4 * 4;
+        for_pieces(rows.len(), most_rows, |first, count| {
             let block = Block { data: self.chunks, rows: count, columns: columns.len() };
             let target = self.target.at(rows.start + first, columns.start);
             target.prefetch(count, columns.len());

@@ -1,5 +1,6 @@
 //! Packs a matrix of weights into panels.
 
+use std::iter::once;
 use std::ops::Range;
 
 use super::feed::{Feed, Word};
@@ -52,6 +53,37 @@ impl Source<'_> {
     /// # Safety
     /// The rows that the runs name are readable, and the whole panel is writable at `to`.
     pub unsafe fn pack(self, isa: Isa, runs: impl Iterator<Item = Run>, to: *mut u8) {
+        // SAFETY: passed on from the caller.
+        unsafe { self.pack_for(isa, self.feed.word, runs, to) }
+    }
+
+    /// As [`Self::pack`], for one run of an even number of words. The upper halves of the bytes of
+    /// two words make one, with the first word's in its lower halves.
+    ///
+    /// # Safety
+    /// The rows of the run are readable.
+    pub unsafe fn pack_nibbles(self, isa: Isa, depth: usize, to: &mut [u8]) {
+        let row_len = packed_len(self.addends.len(), 1);
+        let mut whole = vec![0; (header::INTEGER_ROWS + self.feed.words(depth)) * row_len];
+        let order = match self.feed.word {
+            Word::Quad(Bytes::SignedOctets) => Word::Quad(Bytes::Signed),
+            word => word,
+        };
+        // SAFETY: passed on from the caller, and `whole` has room for the panel.
+        unsafe { self.pack_for(isa, order, once(Run::whole(depth)), whole.as_mut_ptr()) };
+        let (header, words) = whole.split_at(header::INTEGER_ROWS * row_len);
+        to[..header.len()].copy_from_slice(header);
+        for (row, pair) in to[header.len()..].chunks_mut(row_len).zip(words.chunks(2 * row_len)) {
+            let (firsts, seconds) = pair.split_at(row_len);
+            for ((byte, first), second) in row.iter_mut().zip(firsts).zip(seconds) {
+                *byte = first >> 4 | second & 0xF0;
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::pack`].
+    unsafe fn pack_for(self, isa: Isa, order: Word, runs: impl Iterator<Item = Run>, to: *mut u8) {
         let (columns, row_len) = (self.addends.len(), packed_len(self.addends.len(), 1));
         let (mut depth, mut words) = (0, 0);
         // SAFETY: passed on from the caller.
@@ -69,7 +101,7 @@ impl Source<'_> {
             if self.feed.is_integer() {
                 write_starts(isa, self.feed, to, columns, words, depth);
             }
-            reorder(isa, self.feed.word, body, row_len, words);
+            reorder(isa, order, body, row_len, words);
         }
     }
 
@@ -233,12 +265,14 @@ unsafe fn reorder(isa: Isa, word: Word, body: *mut u8, row_len: usize, words: us
     // SAFETY: passed on from the caller.
     unsafe {
         match word {
-            // The even bytes of a word meet the first two inputs, and the odd ones the others.
+            // The first half of a vector meets the first two inputs, and the second the others.
             Word::Quad(Bytes::Widened) | Word::QuadForHalves => {
                 vectorized!(isa, |simd| for offset in (0..len).step_by(VECTOR) {
                     let words = simd.load(body.add(offset), VECTOR);
-                    let change = words.xor(words.shift_right(8)).and(simd.splat_int(0xFF00));
-                    words.xor(change).xor(change.shift_left(8)).store(body.add(offset), VECTOR);
+                    unroll!(2, |half| {
+                        let pairs = words.shift_right(16 * half as i32).and(simd.splat_int(0xFFFF));
+                        pairs.narrow_u16().store(body.add(offset + half * VECTOR / 2), VECTOR / 2);
+                    });
                 })
             }
             // A register holds both words of two columns. A wide panel has one row to multiply, and

@@ -164,6 +164,7 @@ impl<'a> Product<'a> {
                     data: at[index],
                     columns: columns.len(),
                     next: next[index],
+                    nibbles: false,
                 };
                 if !by_bytes {
                     self.multiplier.multiply(panel(0), &outlet, 0, columns.start);

@@ -98,6 +98,17 @@ impl Panels {
         start(panel)..start(panel + 1).min(self.columns)
     }
 
+    /// The columns of some neighbouring panels.
+    pub(crate) fn span(self, panels: &Range<usize>) -> Range<usize> {
+        self.get(panels.start).start..self.get(panels.end - 1).end
+    }
+
+    /// Divides neighbouring panels into those of each width.
+    pub(crate) fn by_width(self, panels: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+        let narrow = (vectors_for(self.columns) % self.count).clamp(panels.start, panels.end);
+        [panels.start..narrow, narrow..panels.end].into_iter().filter(|run| !run.is_empty())
+    }
+
     pub(crate) fn iter(self) -> impl Iterator<Item = Range<usize>> {
         (0..self.count).map(move |panel| self.get(panel))
     }

@@ -38,6 +38,14 @@ impl Sink {
         }
     }
 
+    /// The same rows, so many bytes on.
+    #[inline(always)]
+    pub fn further_right(self, bytes: usize) -> Self {
+        let (output, residual) =
+            (self.output.wrapping_add(bytes), self.residual.wrapping_add(bytes));
+        Self { output, residual, ..self }
+    }
+
     #[inline(always)]
     pub fn row(&self, row: usize) -> Row {
         let residual = self.residual.wrapping_add(row * self.residual_stride);
@@ -65,6 +73,8 @@ pub enum Ending {
 pub trait Finish: Copy {
     /// Whether it takes integer sums rescaled, as floats.
     const RESCALES: bool = true;
+    /// The bytes of an element of the output, and of any residual.
+    const ELEMENT: usize = 4;
 
     /// The bytes of a row's residual for each vector of sums.
     #[inline(always)]
@@ -204,6 +214,8 @@ pub struct Bytes {
 }
 
 impl Finish for Bytes {
+    const ELEMENT: usize = 1;
+
     #[inline(always)]
     unsafe fn store<S: Simd, const VECTORS: usize>(
         self,
@@ -230,6 +242,8 @@ pub struct Halves {
 }
 
 impl Finish for Halves {
+    const ELEMENT: usize = 2;
+
     #[inline(always)]
     unsafe fn store<S: Simd, const VECTORS: usize>(
         self,
@@ -283,9 +297,11 @@ pub struct Residual<C> {
 }
 
 impl<C: Codes> Finish for Residual<C> {
+    const ELEMENT: usize = C::ELEMENT;
+
     #[inline(always)]
     fn residual_len(self) -> usize {
-        LANES * C::format(0).size()
+        LANES * C::ELEMENT
     }
 
     #[inline(always)]

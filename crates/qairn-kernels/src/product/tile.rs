@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::sink::{Ending, Finish, Raw, Sink};
-use crate::simd::{LANES, Lanes, Simd, VECTOR};
+use crate::simd::{Bytes, LANES, Lanes, Simd, VECTOR};
 
 /// One kind of multiply-add on words.
 pub trait Dot: Copy {
@@ -68,6 +68,20 @@ pub trait Sums: Copy {
     const RAW: bool = false;
     /// Whether it takes the panels of [`Panels::for_one_row`](super::Panels::for_one_row).
     const WIDE: bool = false;
+    /// Whether it goes on to the next panel by itself, as its rows are too few to pay for a call.
+    const SPANS_PANELS: bool = false;
+
+    /// The vectors of each of its panels, which together have `columns`.
+    #[inline(always)]
+    fn vectors(&self, columns: usize) -> usize {
+        columns.div_ceil(LANES)
+    }
+
+    /// Moves on to the next panel, and gives the bytes between the two.
+    #[inline(always)]
+    fn next_panel(&mut self) -> usize {
+        0
+    }
 
     /// # Safety
     /// Rows `row..row + ROWS` exist, and the panel is `VECTORS` wide.
@@ -104,8 +118,8 @@ pub fn lanes_in<const VECTORS: usize>(index: usize, columns: usize) -> usize {
 /// first rescaled by the row of multipliers at `rescale` and the row of addends after it.
 ///
 /// # Safety
-/// The rows exist in both. The sink's columns need as many vectors as the panel of `sums` has,
-/// which suits `S` and `T`, and its ending is one that `T` is built with.
+/// The rows exist in both. The sink's columns need as many vectors as the panels of `sums` have,
+/// which suit `S` and `T`, and its ending is one that `T` is built with.
 #[inline(always)]
 pub unsafe fn sweep<S: Simd, T: Sums>(
     simd: S,
@@ -139,6 +153,23 @@ pub unsafe fn sweep<S: Simd, T: Sums>(
     }
 }
 
+/// As [`sweep`], for sums of bytes that are not built where bytes are widened.
+///
+/// # Safety
+/// As for [`sweep`].
+pub unsafe fn sweep_unwidened<S: Simd, T: Sums>(
+    simd: S,
+    sums: &T,
+    rows: usize,
+    rescale: *const u8,
+    sink: &Sink,
+) {
+    if const { !matches!(S::BYTES, Bytes::Widened) } {
+        // SAFETY: passed on from the caller.
+        unsafe { sweep(simd, sums, rows, rescale, sink) }
+    }
+}
+
 const fn is_built<T: Sums>(endings: Endings) -> bool {
     T::Dot::INTEGER && T::ENDINGS as u8 >= endings as u8
 }
@@ -166,7 +197,7 @@ unsafe fn sweep_into<S: Simd, T: Sums, F: Finish>(
 ) {
     // SAFETY: passed on from the caller.
     unsafe {
-        match sink.columns.div_ceil(LANES) {
+        match sums.vectors(sink.columns) {
             4 if const { S::WIDEST_TILE >= 4 || T::WIDE } => {
                 sweep_panel::<S, T, F, 4>(simd, sums, rows, rescale, sink, finish)
             }
@@ -210,13 +241,23 @@ unsafe fn sweep_panel<S: Simd, T: Sums, F: Finish, const VECTORS: usize>(
         // Copies cannot change behind a store, so they need not be loaded again after each.
         let mut sweep =
             Sweep { simd, sums: *sums, rescale, sink: *sink, finish: *finish, rows: 0..rows };
-        // SAFETY: passed on from the caller.
-        unsafe {
-            sweep.tiles::<8, VECTORS>();
-            sweep.tiles::<6, VECTORS>();
-            sweep.tiles::<4, VECTORS>();
-            sweep.tiles::<2, VECTORS>();
-            sweep.tiles::<1, VECTORS>();
+        let (width, mut columns) = (VECTORS * LANES, sink.columns);
+        loop {
+            sweep.sink.columns = columns.min(width);
+            // SAFETY: passed on from the caller.
+            unsafe {
+                sweep.tiles::<8, VECTORS>();
+                sweep.tiles::<6, VECTORS>();
+                sweep.tiles::<4, VECTORS>();
+                sweep.tiles::<2, VECTORS>();
+                sweep.tiles::<1, VECTORS>();
+            }
+            if !T::SPANS_PANELS || columns <= width {
+                break;
+            }
+            (columns, sweep.rows) = (columns - width, 0..rows);
+            sweep.rescale = sweep.rescale.wrapping_add(sweep.sums.next_panel());
+            sweep.sink = sweep.sink.further_right(width * F::ELEMENT);
         }
     }))
 }

@@ -134,6 +134,12 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
     }
 
     #[inline(always)]
+    unsafe fn load_i8_as_i16(self, from: *const u8) -> YmmPair {
+        // SAFETY: passed on from the caller.
+        unsafe { load_widened(from) }
+    }
+
+    #[inline(always)]
     unsafe fn load_u16(self, from: *const u8, count: usize) -> YmmPair {
         // SAFETY: passed on from the caller.
         unsafe {
@@ -162,7 +168,7 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
         if VNNI {
             ints!(_mm256_dpwssd_avx_epi32, sums, a, b)
         } else {
-            ints!(add_products, sums, a, b)
+            avx2!(add_products(sums, a, b))
         }
     }
 
@@ -172,21 +178,49 @@ impl<const VNNI: bool> Simd for Avx2<VNNI> {
     }
 }
 
-/// `vpmaddwd` and `vpaddd`, in the order written. A tile has just one register to spare, and spills
-/// if the compiler moves a load ahead.
+/// Assembly keeps its place in a tile, which has just one register to spare and spills if the
+/// compiler moves a load ahead.
+///
+/// # Safety
+/// 32 bytes are readable at `from`.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn add_products(mut sums: __m256i, a: __m256i, b: __m256i) -> __m256i {
+unsafe fn load_widened(from: *const u8) -> YmmPair {
+    let (low, high);
+    // SAFETY: passed on from the caller.
+    unsafe {
+        std::arch::asm!(
+            "vpmovsxbw {low}, [{from}]",
+            "vpmovsxbw {high}, [{from} + 16]",
+            from = in(reg) from,
+            low = lateout(ymm_reg) low,
+            high = lateout(ymm_reg) high,
+            options(readonly, nostack, preserves_flags),
+        )
+    };
+    YmmPair([low, high])
+}
+
+/// In assembly for the same reason. Both products before both sums is 5% quicker on Zen 3.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn add_products(YmmPair(mut sums): YmmPair, a: YmmPair, b: YmmPair) -> YmmPair {
     avx2!(std::arch::asm!(
-        "vpmaddwd {products}, {a}, {b}",
-        "vpaddd {sums}, {sums}, {products}",
-        sums = inout(ymm_reg) sums,
-        a = in(ymm_reg) a,
-        b = in(ymm_reg) b,
-        products = lateout(ymm_reg) _,
+        "vpmaddwd {low}, {a_low}, {b_low}",
+        "vpmaddwd {high}, {a_high}, {b_high}",
+        "vpaddd {sums_low}, {sums_low}, {low}",
+        "vpaddd {sums_high}, {sums_high}, {high}",
+        sums_low = inout(ymm_reg) sums[0],
+        sums_high = inout(ymm_reg) sums[1],
+        a_low = in(ymm_reg) a.0[0],
+        a_high = in(ymm_reg) a.0[1],
+        b_low = in(ymm_reg) b.0[0],
+        b_high = in(ymm_reg) b.0[1],
+        low = out(ymm_reg) _,
+        high = lateout(ymm_reg) _,
         options(nomem, nostack, preserves_flags),
     ));
-    sums
+    YmmPair(sums)
 }
 
 operators!(YmmPair, floats, _mm256_add_ps, _mm256_sub_ps, _mm256_mul_ps, _mm256_div_ps);

@@ -101,6 +101,16 @@ pub trait Simd: Copy {
     /// They are readable at `from`.
     unsafe fn load_u8_as_u16(self, from: *const u8, count: usize) -> Self::V;
 
+    /// Widens 32 signed bytes to half-words.
+    ///
+    /// # Safety
+    /// They are readable at `from`.
+    #[inline(always)]
+    unsafe fn load_i8_as_i16(self, from: *const u8) -> Self::V {
+        // SAFETY: passed on from the caller.
+        self.high_bytes(unsafe { self.load_u8_as_u16(from, 2 * LANES) }.shift_left(8))
+    }
+
     /// Widens `count` unsigned half-words, at most 16, to words.
     ///
     /// # Safety

@@ -119,7 +119,8 @@ fn rows_of<'a>(
     native: bool,
 ) -> Result<(usize, Vec<Cow<'a, [u8]>>)> {
     let binding = Binding::new(graph, inputs)?;
-    Ok((binding.rows.or(graph.batch()).unwrap_or(1), binding.cast(native)?))
+    let buffers = binding.cast(native)?.into_iter().map(Cow::from).collect();
+    Ok((binding.rows.or(graph.batch()).unwrap_or(1), buffers))
 }
 
 impl CompiledModel {

@@ -1,9 +1,7 @@
 //! Matching what a caller gives to what a graph takes.
 
-use std::borrow::Cow;
-
 use super::call::buffer;
-use super::cast::cast;
+use super::cast::{Cast, cast};
 use crate::data::sanitize;
 use crate::{Error, ErrorKind, GraphInfo, Input, Result, TensorInfo};
 
@@ -65,12 +63,14 @@ impl<'a> Binding<'a> {
     }
 
     /// The bytes of each input as the engine takes them.
-    pub fn cast(&self, native: bool) -> Result<Vec<Cow<'a, [u8]>>> {
+    pub fn cast(&self, native: bool) -> Result<Vec<Cast<'a>>> {
         let each = self.graph.inputs.iter().zip(&self.inputs).map(|(tensor, input)| match input {
             Some(input) => cast(input, tensor, native),
             None => {
                 let elements = self.shape(tensor).iter().product::<usize>();
-                Ok(buffer(&tensor.name, elements * tensor.passed_dtype(false).size())?.into())
+                Ok(Cast::Bytes(
+                    buffer(&tensor.name, elements * tensor.passed_dtype(false).size())?.into(),
+                ))
             }
         });
         each.collect()

@@ -1,12 +1,12 @@
 //! One run, checked and ready to write into its caller's memory.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Instant;
 
 use qairn_runtime::Executable;
 
 use super::Binding;
+use super::cast::Cast;
 use crate::engine::{Engine, Job};
 use crate::error::quoted;
 use crate::{
@@ -164,7 +164,7 @@ impl<'a> Call<'a> {
         Ok(traces)
     }
 
-    fn execute(&self, inputs: &[Cow<[u8]>], outputs: &mut [&mut [u8]]) -> Result<Vec<Trace>> {
+    fn execute(&self, inputs: &[Cast], outputs: &mut [&mut [u8]]) -> Result<Vec<Trace>> {
         let mut traces = Vec::new();
         for batch in 0..self.batches {
             if self.batches > 1 {

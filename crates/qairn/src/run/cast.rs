@@ -1,28 +1,50 @@
 //! From the numbers that a caller has to those that the engine takes.
 
 use std::borrow::Cow;
+use std::ops::Deref;
 
 use crate::{Array, ArrayView, DType, ErrorKind, Input, Number, Result, TensorInfo, TensorType};
 
+/// An input as the engine takes it.
+pub(crate) enum Cast<'a> {
+    Bytes(Cow<'a, [u8]>),
+    Reals(Vec<f32>),
+}
+
+impl Deref for Cast<'_> {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Bytes(bytes) => bytes,
+            Self::Reals(reals) => bytemuck::cast_slice(reals),
+        }
+    }
+}
+
+impl<'a> From<Cast<'a>> for Cow<'a, [u8]> {
+    fn from(cast: Cast<'a>) -> Self {
+        if let Cast::Bytes(bytes) = cast { bytes } else { cast.to_vec().into() }
+    }
+}
+
 /// The bytes of `input` as the engine takes `tensor`, borrowed if they are right already.
-pub(crate) fn cast<'a>(
-    input: &'a Input,
-    tensor: &TensorInfo,
-    native: bool,
-) -> Result<Cow<'a, [u8]>> {
+pub(crate) fn cast<'a>(input: &'a Input, tensor: &TensorInfo, native: bool) -> Result<Cast<'a>> {
     let are_codes = native && tensor.ty.quant.is_some();
     if !are_codes && input.number == Number::Stored(tensor.passed_dtype(false)) {
-        return Ok(Cow::Borrowed(&input.bytes));
+        return Ok(Cast::Bytes(Cow::Borrowed(&input.bytes)));
     }
-    let bytes = if are_codes {
-        to_integers(input, &tensor.ty)
-            .map(|codes| bytemuck::cast_slice(&codes.view().reals()).into())
+    let of_codes = |codes: ArrayView| Cast::Reals(codes.reals().into_owned());
+    let cast = if are_codes && input.number == Number::Stored(tensor.ty.dtype) {
+        Ok(of_codes(ArrayView { ty: &tensor.ty.with_shape(&input.shape[..]), bytes: &input.bytes }))
+    } else if are_codes {
+        to_integers(input, &tensor.ty).map(|codes| of_codes(codes.view()))
     } else if tensor.ty.is_real() {
-        to_reals(input).map(|reals| bytemuck::cast_slice(&reals).into())
+        to_reals(input).map(Cast::Reals)
     } else {
-        to_integers(input, &tensor.ty).map(|integers| integers.bytes.into())
+        to_integers(input, &tensor.ty).map(|integers| Cast::Bytes(Vec::from(integers.bytes).into()))
     };
-    bytes.map(Cow::Owned).map_err(|value| {
+    cast.map_err(|value| {
         let (name, dtype) = (&tensor.name, tensor.passed_dtype(are_codes));
         ErrorKind::Input.error(format!(
             "input '{name}' is {dtype}, which cannot hold the {} value {value}; \

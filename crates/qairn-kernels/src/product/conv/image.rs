@@ -2,107 +2,28 @@
 
 use std::ops::Range;
 
-use super::{Conv, ConvInput};
+use super::shape::{ConvInput, ConvShape, Geometry, Pitches};
 use crate::product::panels::Run;
 use crate::product::staging::Staging;
 use crate::{Axis, Window};
 
-/// The distances, in elements, in the image that the tiles read: the input or its staged band.
-#[derive(Clone, Copy)]
-pub(super) struct Pitches {
-    pub channel: usize,
-    pixel: usize,
-    pub row: usize,
-    /// Rows between images.
-    image_rows: usize,
-    /// The filter's movement down these rows.
-    pub vertical: Axis,
-}
-
-impl Conv {
-    pub(super) fn is_staged(&self) -> bool {
-        self.input == ConvInput::Planes
-            || self.window.vertical.reads_padding()
-            || self.window.horizontal.reads_padding()
-            || !self.feed.needs_no_staging(self.group_inputs)
-    }
-
-    fn is_pointwise(&self) -> bool {
+impl ConvShape {
+    /// The inputs of one output, in the order of the packed weights.
+    pub(super) fn runs(&self, geometry: &Geometry) -> impl Iterator<Item = Run> + Clone + use<> {
         let Window { vertical, horizontal, .. } = self.window;
-        [vertical, horizontal].into_iter().all(|axis| axis == Axis::pointwise(axis.input))
-    }
-
-    pub(super) fn pitches(&self) -> Pitches {
-        let (width, vertical) = (self.window.horizontal.reach(), self.staged_vertical());
-        let staged = |channel, pixel| Pitches {
-            channel,
-            pixel,
-            row: width * pixel,
-            image_rows: vertical.reach(),
-            vertical,
-        };
-        match self.input {
-            ConvInput::Planes => staged(self.band_rows() * width, 1),
-            ConvInput::Pixels { .. } if self.is_staged() => staged(1, self.channels()),
-            ConvInput::Pixels { stride } => {
-                let Window { vertical, horizontal, .. } = self.window;
-                Pitches {
-                    channel: 1,
-                    pixel: stride,
-                    row: horizontal.input * stride,
-                    image_rows: vertical.input,
-                    vertical,
-                }
-            }
-        }
-    }
-
-    /// The rows of output that a block reaches beyond its first.
-    fn further_rows(&self) -> usize {
-        (self.most_rows() - 1).div_ceil(self.window.horizontal.output)
-    }
-
-    /// The filter's movement down a band. Where taps lie so far apart that most rows between them
-    /// would go unread, each output row is given just its own.
-    fn staged_vertical(&self) -> Axis {
-        let (vertical, rows) = (self.window.vertical, self.further_rows() + 1);
-        let packed = Axis { stride: vertical.taps, dilation: 1, ..vertical };
-        if rows * vertical.taps < (Axis { output: rows.min(vertical.output), ..vertical }).reach() {
-            packed
-        } else {
-            vertical
-        }
-    }
-
-    /// The taps and the channels in each run. Joining a filter row's taps wastes the fewest bytes
-    /// of a word.
-    pub(super) fn run_shape(&self) -> (usize, usize) {
-        let horizontal = self.window.horizontal;
-        let row_taps = if horizontal.dilation == 1 { horizontal.taps } else { 1 };
-        match self.input {
-            ConvInput::Planes => (row_taps, 1),
-            ConvInput::Pixels { .. } if self.groups == 1 && self.is_staged() => {
-                (row_taps, self.group_inputs)
-            }
-            ConvInput::Pixels { .. } => (1, self.group_inputs),
-        }
-    }
-
-    pub(super) fn runs(&self) -> impl Iterator<Item = Run> + Clone + use<> {
-        let Window { vertical, horizontal, .. } = self.window;
-        let (pitches, (taps, channels)) = (self.pitches(), self.run_shape());
+        let Geometry { pitches, run_shape: (taps, channels), runs_across: (across, deep), .. } =
+            *geometry;
         let (inputs, element) = (self.group_inputs, self.feed.element());
         let row_step = if channels == inputs { 1 } else { inputs };
-        (0..inputs).step_by(channels).flat_map(move |channel| {
+        (0..deep).flat_map(move |channel| {
             (0..vertical.taps).flat_map(move |y| {
-                (0..horizontal.taps).step_by(taps).map(move |x| {
+                (0..across).map(move |run| {
                     let offset = y * pitches.vertical.dilation * pitches.row
-                        + x * horizontal.dilation * pitches.pixel;
-                    let first_row = (y * horizontal.taps + x) * inputs + channel;
+                        + run * taps * horizontal.dilation * pitches.pixel;
                     Run {
                         offset: (offset + channel * pitches.channel) * element,
                         len: taps * channels,
-                        first_row,
+                        first_row: (y * horizontal.taps + run * taps) * inputs + channel,
                         row_step,
                     }
                 })
@@ -110,32 +31,20 @@ impl Conv {
         })
     }
 
-    /// The most staged rows that a block reads.
-    fn band_rows(&self) -> usize {
-        let (batch, vertical, further_rows) =
-            (self.window.batch, self.staged_vertical(), self.further_rows());
-        let further_images = further_rows.div_ceil(vertical.output).min(batch - 1);
-        (further_rows * vertical.stride + (further_images + 1) * vertical.window_len())
-            .min(batch * vertical.reach())
-    }
-
-    pub(super) fn band_elements(&self) -> usize {
-        if self.is_staged() {
-            self.band_rows() * self.window.horizontal.reach() * self.channels()
-        } else {
-            0
-        }
+    fn is_pointwise(&self) -> bool {
+        let Window { vertical, horizontal, .. } = self.window;
+        [vertical, horizontal].into_iter().all(|axis| axis == Axis::pointwise(axis.input))
     }
 
     /// Writes the offset of each pixel's window, and returns the rows of the image that they cover.
     pub(super) fn locate(
         &self,
         pixels: Range<usize>,
-        pitches: Pitches,
+        pitches: &Pitches,
         staged: bool,
         starts: &mut [usize],
     ) -> Range<usize> {
-        let (Pitches { vertical, image_rows, .. }, horizontal) = (pitches, self.window.horizontal);
+        let (Pitches { vertical, image_rows, .. }, horizontal) = (*pitches, self.window.horizontal);
         let element = self.feed.element();
         let (row_len, step) = (pitches.row * element, horizontal.stride * pitches.pixel * element);
         let (row, mut column) =
@@ -161,13 +70,12 @@ impl Conv {
     /// Copies the given rows of the padded batch.
     ///
     /// # Safety
-    /// The input is readable, the rows are at most [`Self::band_rows`], and `staging` holds that
-    /// many.
+    /// The input is readable, the rows are those of one block, and `staging` holds a band.
     pub(super) unsafe fn stage(
         &self,
         input: *const u8,
         rows: Range<usize>,
-        pitches: Pitches,
+        pitches: &Pitches,
         staging: Staging,
     ) {
         let Window { vertical, horizontal, .. } = self.window;

@@ -1,40 +1,33 @@
 //! Dense and grouped convolution, and products with a constant matrix.
 
 mod image;
+mod shape;
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
+use shape::Geometry;
+pub use shape::{ConvInput, ConvShape};
 
-use super::dense::{Limits, Multiplier, Panel};
-use super::feed::{Feed, Word};
-use super::outlet::Outlet;
+use super::dense::{Multiplier, Panel};
 use super::pack::Source;
-use super::panels::{Panels, Weights, header, packed_len};
+use super::panels::{Weights, packed_len};
 use super::staging::Staging;
 use crate::bands::Banded;
 use crate::chain::Target;
 use crate::kernel::{Buffers, Compute, Tasks};
-use crate::layout::{carve, carved_len, product, require, vectors_for};
+use crate::layout::carve;
 use crate::split::Blocks;
-use crate::{Chain, Extent, Footprint, Isa, Window};
+use crate::{Chain, Footprint, Isa, Window};
 
 /// Inputs: the image, the packed weights, then the chain's. The result has a row for each output
 /// pixel.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Conv {
-    /// The filter's movement.
-    pub window: Window,
-    /// How the image is laid out.
-    pub input: ConvInput,
-    /// How it is multiplied. Fixed-point images take 8-bit weights.
-    pub feed: Feed,
-    /// The number of groups.
-    pub groups: usize,
-    /// The input channels of one group.
-    pub group_inputs: usize,
-    /// The output channels of one group.
-    pub panels: Panels,
+    shape: ConvShape,
+    #[serde(skip)]
+    geometry: OnceLock<Geometry>,
     /// Whether each thread takes its panels last to first. Of weights that were just used the
     /// other way round, those are still in cache.
     pub backwards: bool,
@@ -42,123 +35,65 @@ pub struct Conv {
     pub chain: Chain,
 }
 
-/// How a convolution's image is laid out.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum ConvInput {
-    /// Channels last.
-    Pixels {
-        /// Elements between neighbouring pixels.
-        stride: usize,
-    },
-    /// Channels first, as a model's first layer often finds them.
-    Planes,
-}
-
-impl Conv {
+impl ConvShape {
     /// The weights `[taps, group inputs, all outputs]` in the form that the kernel reads. Only
     /// those of a single tap and group may be transposed.
     pub fn pack(&self, isa: Isa, weights: &Weights) -> Vec<u8> {
-        let (depth, outputs) =
-            (self.window.taps() * self.group_inputs, self.groups * self.panels.columns());
-        let element = Source::element(self.feed);
+        let Self { window, feed, groups, group_inputs, panels, nibbles, .. } = *self;
+        let (depth, outputs) = (window.taps() * group_inputs, groups * panels.columns());
+        let (element, geometry) = (Source::element(feed), self.geometry());
         assert_eq!(weights.bytes.len(), depth * outputs * element);
-        assert_eq!(weights.integer.is_some(), self.feed.is_integer());
-        assert!(self.feed.suits(isa));
-        assert!(
-            self.panels.check_dense(isa).is_some()
-                && (!weights.transposed || self.runs().count() == 1)
-        );
+        assert_eq!(weights.integer.is_some(), feed.is_integer());
+        assert!(feed.suits(isa) && panels.check_dense(isa).is_some());
+        assert!(!nibbles || self.takes_nibbles());
+        assert!(!weights.transposed || self.runs(&geometry).count() == 1);
         let Weights { bytes, transposed, addends, integer } = *weights;
         let stride = element * if transposed { depth } else { outputs };
-        let source =
-            Source { feed: self.feed, data: bytes.as_ptr(), stride, transposed, addends, integer };
+        let source = Source { feed, data: bytes.as_ptr(), stride, transposed, addends, integer };
 
-        let mut packed = vec![0; self.groups * self.group_len()];
-        for (group, packed) in packed.chunks_exact_mut(self.group_len()).enumerate() {
-            let first = group * self.panels.columns();
-            for columns in self.panels.iter() {
-                let panel = packed[packed_len(columns.start, self.panel_rows())..].as_mut_ptr();
+        let mut packed = vec![0; groups * geometry.group_len];
+        for (group, packed) in packed.chunks_exact_mut(geometry.group_len).enumerate() {
+            let first = group * panels.columns();
+            for columns in panels.iter() {
+                let panel = &mut packed[packed_len(columns.start, geometry.panel_rows)..];
                 let source = source.columns(first + columns.start..first + columns.end);
                 // SAFETY: the runs name rows below `depth`, and `packed` has room for every panel.
-                unsafe { source.pack(isa, self.runs(), panel) };
+                unsafe {
+                    match nibbles {
+                        true => source.pack_nibbles(isa, depth, panel),
+                        false => source.pack(isa, self.runs(&geometry), panel.as_mut_ptr()),
+                    }
+                }
             }
         }
         packed
     }
+}
 
-    /// Whether its runs are whole pairs of inputs, as bfloat16 needs: a spare float could be NaN.
-    pub fn fills_pairs(input: ConvInput, group_inputs: usize) -> bool {
-        input != ConvInput::Planes && group_inputs.is_multiple_of(2)
+impl Conv {
+    /// The kernel for weights that [the shape has packed](ConvShape::pack).
+    pub fn new(shape: ConvShape, backwards: bool, chain: Chain) -> Self {
+        Self { shape, geometry: OnceLock::new(), backwards, chain }
     }
 
-    fn channels(&self) -> usize {
-        self.groups * self.group_inputs
+    /// What it multiplies.
+    pub fn shape(&self) -> &ConvShape {
+        &self.shape
     }
 
-    fn extent(&self) -> Extent {
-        Extent::matrix(self.window.output_pixels(), self.groups * self.panels.columns())
-    }
-
-    fn words(&self) -> usize {
-        if self.window.taps() == 1 && self.input != ConvInput::Planes {
-            return self.feed.words(self.group_inputs);
-        }
-        let (taps, channels) = self.run_shape();
-        self.window.taps() / taps
-            * (self.group_inputs / channels)
-            * self.feed.words(taps * channels)
-    }
-
-    fn panel_rows(&self) -> usize {
-        header::rows(self.feed) + self.words()
-    }
-
-    fn group_len(&self) -> usize {
-        packed_len(self.panels.columns(), self.panel_rows())
-    }
-
-    /// Output pixels in a block: few enough that its inputs stay in cache while the panels pass,
-    /// and many enough that weights which do not fit the cache are seldom read again.
-    fn block_rows(&self) -> usize {
-        const INPUT_BYTES: usize = 96 << 10;
-        const CACHED_WEIGHTS: usize = 384 << 10;
-        const FEWEST: usize = 96;
-        if self.window.output_pixels() <= FEWEST {
-            return FEWEST;
-        }
-        let Window { vertical, horizontal, .. } = self.window;
-        let pixels_read =
-            vertical.stride.min(vertical.taps) * horizontal.stride.min(horizontal.taps);
-        let fitting = INPUT_BYTES
-            / (pixels_read * self.channels() * self.feed.element() * self.feed.planes());
-        fitting.clamp(if self.group_len() > CACHED_WEIGHTS { 320 } else { FEWEST }, 768)
-    }
-
-    fn most_rows(&self) -> usize {
-        Blocks::most_for_tiles(self.window.output_pixels(), self.block_rows())
-    }
-
-    fn limits(&self) -> Limits {
-        Limits { rows: self.most_rows(), words: self.words(), vectors: self.panels.widest() }
-    }
-
-    fn regions(&self) -> [usize; 3] {
-        [
-            self.limits().scratch_len(),
-            Outlet::SCRATCH_LEN,
-            Staging::scratch_len(self.feed, self.band_elements()),
-        ]
+    fn geometry(&self) -> &Geometry {
+        self.geometry.get_or_init(|| self.shape.geometry())
     }
 
     fn blocks(&self, threads: usize) -> Blocks {
-        Blocks::of_product(
-            self.window.output_pixels(),
-            self.block_rows(),
-            self.groups,
-            self.panels,
-            64,
-            threads,
-        )
+        match threads {
+            1 => self.geometry().blocks_of_one_thread,
+            _ => self.shape.blocks(self.geometry().block_rows, threads),
+        }
+    }
+
+    fn tasks_in(&self, blocks: Blocks) -> usize {
+        blocks.count() * self.shape.groups * self.shape.panels.count()
     }
 
     /// Runs tasks, each a panel of one of the blocks of pixels from `first_pixel` on.
@@ -174,41 +109,41 @@ impl Conv {
         tasks: Tasks,
     ) {
         let (input, weights) = (buffers.inputs[0], buffers.inputs[1]);
-        let (pitches, staged) = (self.pitches(), self.is_staged());
-        let (panel_rows, group_len) = (self.panel_rows(), self.group_len());
-        let [scratch, chunks, band] = carve(buffers.scratch, self.regions());
-        let staging = Staging::new(isa, self.feed, self.band_elements(), band);
+        let (shape @ &ConvShape { feed, panels, nibbles, .. }, geometry) =
+            (&self.shape, self.geometry());
+        let Geometry { ref pitches, is_staged: staged, panel_rows, group_len, .. } = *geometry;
+        let [scratch, chunks, band] = carve(buffers.scratch, geometry.regions);
+        let staging = Staging::new(isa, feed, geometry.band_elements, band);
         let planes = if staged { staging.planes() } else { [input; 2] };
         let target =
-            Target::new(isa, &self.chain, &self.extent(), 0, &buffers.inputs[2..], buffers.output);
-        let block_tasks = self.groups * self.panels.count();
+            Target::new(isa, &self.chain, &shape.extent(), 0, &buffers.inputs[2..], buffers.output);
+        let block_tasks = shape.groups * panels.count();
 
         // SAFETY: the footprint covers the input, every panel, the result and both scratch regions.
         unsafe {
             let mut multiplier =
-                Multiplier::new(isa, self.feed, self.runs(), self.limits(), scratch);
+                Multiplier::new(isa, feed, shape.runs(geometry), geometry.limits, scratch);
             let outlet = multiplier.outlet(target, chunks);
             let (mut current, mut pixels, mut band) = ((usize::MAX, 0), 0..0, 0..0);
             for task in tasks {
                 let (block, panel) = (task / block_tasks, task % block_tasks);
-                let (group, columns) =
-                    (panel / self.panels.count(), self.panels.get(panel % self.panels.count()));
+                let (group, columns) = (panel / panels.count(), panels.get(panel % panels.count()));
                 if block != current.0 {
                     let Range { start, end } = blocks.get(block);
                     pixels = first_pixel + start..first_pixel + end;
-                    let rows = self.locate(
+                    let rows = shape.locate(
                         pixels.clone(),
                         pitches,
                         staged,
                         multiplier.begin_rows(pixels.len()),
                     );
                     if staged && rows != band {
-                        self.stage(input, rows.clone(), pitches, staging);
+                        shape.stage(input, rows.clone(), pitches, staging);
                         band = rows;
                     }
                 }
                 if (block, group) != current {
-                    let offset = group * self.group_inputs * pitches.channel * self.feed.element();
+                    let offset = group * shape.group_inputs * pitches.channel * feed.element();
                     multiplier.read_from(planes.map(|plane| plane.wrapping_add(offset)));
                     current = (block, group);
                 }
@@ -222,9 +157,9 @@ impl Conv {
                     (false, true) => weights,
                     (false, false) => data.add(panel_len),
                 };
-                let column = group * self.panels.columns() + columns.start;
+                let column = group * panels.columns() + columns.start;
                 multiplier.multiply(
-                    Panel { data, columns: columns.len(), next },
+                    Panel { data, columns: columns.len(), next, nibbles },
                     &outlet,
                     pixels.start,
                     column,
@@ -236,38 +171,18 @@ impl Conv {
 
 impl Compute for Conv {
     fn footprint(&self, isa: Isa) -> Option<Footprint> {
-        self.panels.check_dense(isa)?;
-        let channels = product([self.groups, self.group_inputs])?;
-        let stride = if let ConvInput::Pixels { stride } = self.input { stride } else { channels };
-        let input = self.window.input_span(channels, stride)? * self.feed.format.size();
-        product([
-            self.window.output_rows(),
-            self.window.vertical.taps,
-            self.window.horizontal.reach(),
-            channels,
-        ])?;
-        require(self.feed.suits(isa))?;
-        require(self.feed.word != Word::Bf16s || Self::fills_pairs(self.input, self.group_inputs))?;
-        product([self.groups, vectors_for(self.panels.columns()), self.panel_rows()])?;
-        let pitches = self.pitches();
-        require(
-            4 * (pitches.vertical.window_len() * pitches.row + channels * pitches.channel)
-                < u32::MAX as usize,
-        )?;
-        self.chain.footprint(
-            &self.extent(),
-            &[input, self.groups * self.group_len()],
-            carved_len(self.regions()),
-        )
+        let [image, weights, scratch] = self.shape.lens(isa)?;
+        self.chain.footprint(&self.shape.extent(), &[image, weights], scratch)
     }
 
     fn tasks(&self, threads: usize) -> usize {
-        self.blocks(threads).count() * self.groups * self.panels.count()
+        self.tasks_in(self.blocks(threads))
     }
 
     fn multiply_adds(&self) -> usize {
-        let extent = self.extent();
-        (extent.rows * extent.columns).saturating_mul(self.window.taps() * self.group_inputs)
+        let extent = self.shape.extent();
+        (extent.rows * extent.columns)
+            .saturating_mul(self.shape.window.taps() * self.shape.group_inputs)
     }
 
     unsafe fn run(&self, isa: Isa, buffers: &Buffers, threads: usize, tasks: Tasks) {
@@ -276,7 +191,7 @@ impl Compute for Conv {
             // SAFETY: passed on from the caller.
             return unsafe { self.run_blocks(isa, buffers, 0, blocks, tasks) };
         }
-        let count = blocks.count() * self.groups * self.panels.count();
+        let count = self.tasks_in(blocks);
         let share = count.div_ceil(threads);
         let mirrored = |task: usize| {
             let first = task / share * share;
@@ -289,12 +204,12 @@ impl Compute for Conv {
 
 impl Banded for Conv {
     fn window(&self) -> Window {
-        self.window
+        self.shape.window
     }
 
     fn pixel_lens(&self) -> (Option<usize>, usize) {
-        let input = if let ConvInput::Pixels { stride } = self.input {
-            Some(stride * self.feed.format.size())
+        let input = if let ConvInput::Pixels { stride } = self.shape.input {
+            Some(stride * self.shape.feed.format.size())
         } else {
             None
         };
@@ -306,10 +221,10 @@ impl Banded for Conv {
     }
 
     unsafe fn run_rows(&self, isa: Isa, buffers: &Buffers, rows: Range<usize>) {
-        let width = self.window.horizontal.output;
-        let blocks = Blocks::new(rows.len() * width, self.block_rows(), 1)
-            .for_tiles(self.panels.tile_rows());
-        let tasks = &mut (0..blocks.count() * self.groups * self.panels.count());
+        let width = self.shape.window.horizontal.output;
+        let blocks = Blocks::new(rows.len() * width, self.geometry().block_rows, 1)
+            .for_tiles(self.shape.panels.tile_rows());
+        let tasks = &mut (0..self.tasks_in(blocks));
         // SAFETY: passed on from the caller; a pixel reads nothing outside its window.
         unsafe { self.run_blocks(isa, buffers, rows.start * width, blocks, tasks) }
     }

@@ -18,12 +18,12 @@ use super::feed::{Feed, Symmetry, Word};
 use super::outlet::Outlet;
 use super::panels::{Panels, header, packed_len};
 use super::sink::Sink;
-use super::tile::{Floats, Pairs, Quads, Sums, sweep};
+use super::tile::{Floats, Pairs, Quads, Sums, sweep, sweep_unwidened};
 use crate::bands::Banded;
 use crate::chain::Target;
 use crate::isa::with_token;
 use crate::kernel::{Buffers, Compute, Tasks};
-use crate::layout::{carve, carved_len, for_pieces, product, require};
+use crate::layout::{carve, carved_len, for_pieces, product, require, vectors_for};
 use crate::simd::{Bytes, LANES, VECTOR};
 use crate::{Axis, Chain, Extent, Footprint, Format, Isa, Window};
 
@@ -49,7 +49,7 @@ const HEADER_ROWS: usize = header::STARTS + 1;
 
 /// The most channels that are staged together. Narrow pixels go whole, so that their rows are one
 /// run.
-const STAGED_CHANNELS: usize = 256;
+const STAGED_CHANNELS: usize = Outlet::MOST_COLUMNS;
 /// The bytes of lines that are staged together, which the first-level cache holds beside the rest.
 const STAGED_BYTES: usize = 20 << 10;
 
@@ -96,15 +96,6 @@ impl Depthwise {
 
     fn extent(&self) -> Extent {
         Extent::matrix(self.window.output_pixels(), self.panels.columns())
-    }
-
-    /// Panels that are staged together.
-    fn staged_panels(&self) -> usize {
-        if self.feed.format == Format::F32 {
-            self.panels.count()
-        } else {
-            STAGED_CHANNELS / (self.panels.widest() * LANES)
-        }
     }
 
     /// The pixels of an output row that are computed from one staging, and the bytes of each line
@@ -154,7 +145,7 @@ impl Depthwise {
                     taps.panel,
                     sink
                 )),
-                _ => with_token!(isa, integer_dots, |simd| sweep(
+                _ => with_token!(isa, integer_dots, |simd| sweep_unwidened(
                     simd,
                     &(taps, Quads),
                     pixels,
@@ -182,7 +173,8 @@ impl Depthwise {
             Target::new(isa, &self.chain, &self.extent(), 0, &buffers.inputs[2..], buffers.output);
         let [lines, zeros, staged, chunks] = carve(buffers.scratch, self.regions());
         let outlet = Outlet::new(target, per_word > 1, <(Taps, Quads)>::ENDINGS, chunks);
-        let ((segment, line_len), staged_panels) = (self.segment(), self.staged_panels());
+        let (segment, line_len) = self.segment();
+        let staged_panels = STAGED_CHANNELS / (self.panels.widest() * LANES);
 
         // SAFETY: the footprint covers the input, every panel, the result and the scratch regions.
         unsafe {
@@ -194,8 +186,7 @@ impl Depthwise {
                 let reach = Axis { output: rows.len(), ..vertical }.reach();
                 for first_panel in (0..self.panels.count()).step_by(staged_panels) {
                     let panels = first_panel..self.panels.count().min(first_panel + staged_panels);
-                    let channels =
-                        self.panels.get(panels.start).start..self.panels.get(panels.end - 1).end;
+                    let channels = self.panels.span(&panels);
                     let input_row = |index: usize| {
                         let below =
                             Some(index * vertical.dilation).filter(|&below| below < reach)?;
@@ -229,7 +220,9 @@ impl Depthwise {
                         } else {
                             0
                         };
-                        for columns in panels.clone().map(|panel| self.panels.get(panel)) {
+                        for run in self.panels.by_width(panels.clone()) {
+                            let (columns, width) =
+                                (self.panels.span(&run), self.panels.get(run.start).len());
                             let panel =
                                 buffers.inputs[1].add(packed_len(columns.start, panel_rows));
                             for (phase, row) in rows.clone().enumerate() {
@@ -237,6 +230,7 @@ impl Depthwise {
                                     lines,
                                     column: 4 * (columns.start - channels.start),
                                     columns: columns.len(),
+                                    vectors: vectors_for(width),
                                     leftmost,
                                     pixel_step: horizontal.stride * pitch,
                                     tap_step: horizontal.dilation * pitch,
@@ -244,10 +238,9 @@ impl Depthwise {
                                     line_len: horizontal.input * pitch,
                                     padding: zeros,
                                     panel,
-                                    weights: panel.add(packed_len(
-                                        columns.len(),
-                                        HEADER_ROWS + phase * phase_rows,
-                                    )),
+                                    panel_len: packed_len(width, panel_rows),
+                                    weights: panel
+                                        .add(packed_len(width, HEADER_ROWS + phase * phase_rows)),
                                 };
                                 let row = row * horizontal.output + first_x;
                                 outlet.sweep(row..row + pixels, columns.clone(), |pixels, sink| {

@@ -4,14 +4,16 @@ use crate::product::panels::header;
 use crate::product::tile::{Dot, Endings, Sums, Tile, lanes_in, load_row};
 use crate::simd::{LANES, Simd, VECTOR};
 
-/// What one output row of one panel reads. Distances are in bytes.
+/// What one output row reads, in neighbouring panels of one width. Distances are in bytes.
 #[derive(Clone, Copy)]
 pub struct Taps<'a> {
     /// Lines of words. Staged ones hold their padding; of floats, a null one is all padding.
     pub lines: &'a [*const u8],
     /// From the start of a pixel to the panel's channels.
     pub column: usize,
+    /// The channels of this panel and the later ones.
     pub columns: usize,
+    pub vectors: usize,
     /// From the start of a line to the first tap of the first pixel. It wraps around if that lies
     /// before the line, so that one comparison finds the padding on both sides.
     pub leftmost: usize,
@@ -22,6 +24,7 @@ pub struct Taps<'a> {
     /// A panel's width of float zeros.
     pub padding: *const u8,
     pub panel: *const u8,
+    pub panel_len: usize,
     pub weights: *const u8,
 }
 
@@ -31,6 +34,21 @@ impl<D: Dot> Sums for (Taps<'_>, D) {
     // Every product needs a load of its own, so a taller tile would save next to nothing.
     const TALLEST: usize = 4;
     const ENDINGS: Endings = Endings::Plain;
+    const SPANS_PANELS: bool = true;
+
+    #[inline(always)]
+    fn vectors(&self, _: usize) -> usize {
+        self.0.vectors
+    }
+
+    #[inline(always)]
+    fn next_panel(&mut self) -> usize {
+        let Taps { column, columns, vectors, panel, weights, panel_len, .. } = self.0;
+        let (column, columns) = (column + vectors * VECTOR, columns - vectors * LANES);
+        let [panel, weights] = [panel.wrapping_add(panel_len), weights.wrapping_add(panel_len)];
+        self.0 = Taps { column, columns, panel, weights, ..self.0 };
+        panel_len
+    }
 
     #[inline(always)]
     unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
@@ -39,13 +57,14 @@ impl<D: Dot> Sums for (Taps<'_>, D) {
         first: usize,
     ) -> Tile<S, ROWS, VECTORS> {
         // Where there are no masks, a load of unknown length is a branch.
-        let is_whole = D::INTEGER || (S::WIDEST_TILE == 1 && self.0.columns == LANES);
+        let is_whole = D::INTEGER || (S::WIDEST_TILE == 1 && self.0.columns >= LANES);
         // SAFETY: passed on from the caller; staged lines have slack for whole vectors.
         unsafe {
             match is_whole {
                 true => Taps { columns: VECTORS * LANES, ..self.0 }
                     .sum::<S, D, ROWS, VECTORS>(simd, first),
-                false => self.0.sum::<S, D, ROWS, VECTORS>(simd, first),
+                false => Taps { columns: self.0.columns.min(VECTORS * LANES), ..self.0 }
+                    .sum::<S, D, ROWS, VECTORS>(simd, first),
             }
         }
     }
@@ -72,6 +91,7 @@ impl Taps<'_> {
             padding,
             panel,
             mut weights,
+            ..
         } = self;
         // SAFETY: a load is of a pixel within its line, of the padding, or of the panel.
         unsafe {
