@@ -22,9 +22,9 @@ pub struct Bands {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "each variant's type is documented")]
 pub enum Layer {
-    Conv(Conv),
-    Depthwise(Depthwise),
-    MaxPool(MaxPool),
+    Conv(Box<Conv>),
+    Depthwise(Box<Depthwise>),
+    MaxPool(Box<MaxPool>),
 }
 
 pub(crate) trait Banded: Compute {
@@ -48,9 +48,9 @@ impl Layer {
     /// The kernel as a layer, if it is of such a kind.
     pub fn of(kernel: &Kernel) -> Option<Self> {
         match kernel {
-            Kernel::Conv(conv) => Some(Self::Conv((**conv).clone())),
-            Kernel::Depthwise(depthwise) => Some(Self::Depthwise((**depthwise).clone())),
-            Kernel::MaxPool(pool) => Some(Self::MaxPool((**pool).clone())),
+            Kernel::Conv(conv) => Some(Self::Conv(conv.clone())),
+            Kernel::Depthwise(depthwise) => Some(Self::Depthwise(depthwise.clone())),
+            Kernel::MaxPool(pool) => Some(Self::MaxPool(pool.clone())),
             _ => None,
         }
     }
@@ -62,9 +62,9 @@ impl Layer {
 
     fn banded(&self) -> &dyn Banded {
         match self {
-            Self::Conv(conv) => conv,
-            Self::Depthwise(depthwise) => depthwise,
-            Self::MaxPool(pool) => pool,
+            Self::Conv(conv) => &**conv,
+            Self::Depthwise(depthwise) => &**depthwise,
+            Self::MaxPool(pool) => &**pool,
         }
     }
 

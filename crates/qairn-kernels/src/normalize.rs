@@ -48,7 +48,10 @@ pub enum Norm {
 #[inline(always)]
 fn pad_row<S: Simd>(simd: S, row: &mut [S::V], columns: usize, value: S::V) {
     if let Some(last) = row.get_mut(columns / LANES) {
-        *last = first_lanes(simd, columns % LANES, *last, value);
+        let padded = first_lanes(simd, columns % LANES, *last, value);
+        // SAFETY: it is a reference. A plain store would become a masked one, which is slow to
+        // read back.
+        unsafe { std::ptr::write_volatile(last, padded) };
     }
 }
 
@@ -60,25 +63,28 @@ fn fold_row<V: Vector>(
     map: impl Fn(V) -> V,
     combine: impl Fn(V, V) -> V,
 ) -> V {
-    let (mut strands, (quads, rest)) = ([start; 4], row.as_chunks::<4>());
-    for quad in quads {
-        for (strand, &value) in strands.iter_mut().zip(quad) {
-            *strand = combine(*strand, map(value));
+    let (mut all, (quads, rest)) = (start, row.as_chunks::<4>());
+    if !quads.is_empty() {
+        let mut strands = [start; 4];
+        for quad in quads {
+            unroll!(4, |part| strands[part] = combine(strands[part], map(quad[part])));
         }
+        all = combine(combine(strands[0], strands[1]), combine(strands[2], strands[3]));
     }
     for &value in rest {
-        strands[0] = combine(strands[0], map(value));
+        all = combine(all, map(value));
     }
-    combine(combine(strands[0], strands[1]), combine(strands[2], strands[3]))
+    all
 }
 
+/// The sum of each lane.
 #[inline(always)]
-fn sum_row<S: Simd>(simd: S, row: &[S::V], map: impl Fn(S::V) -> S::V) -> S::V {
-    fold_row(row, simd.splat(0.0), map, inline!(|a, b| a + b)).sum()
+fn lane_sums<S: Simd>(simd: S, row: &[S::V], map: impl Fn(S::V) -> S::V) -> S::V {
+    fold_row(row, simd.splat(0.0), map, inline!(|a, b| a + b))
 }
 
-/// Rows that go through each pass together, so that one's long reductions overlap the next one's
-/// loads.
+/// Rows that go through each pass together. Joining a row's lanes is one long chain of
+/// instructions, which overlaps with the next row's only in a loop that does nothing else.
 const ROWS_AT_ONCE: usize = 8;
 
 /// Calls `passes` with each few rows of a block, and the vectors in a row.
@@ -105,8 +111,10 @@ fn maxima<S: Simd>(simd: S, rows: &mut [S::V], len: usize, columns: usize) -> [S
     let mut maxima = [lowest; ROWS_AT_ONCE];
     for (row, largest) in rows.chunks_exact_mut(len).zip(&mut maxima) {
         pad_row(simd, row, columns, lowest);
-        *largest = fold_row(row, lowest, inline!(|x| x), inline!(|a, b| a.max(b)))
-            .reduce(inline!(|a, b| a.max(b)));
+        *largest = fold_row(row, lowest, inline!(|x| x), inline!(|a, b| a.max(b)));
+    }
+    for largest in &mut maxima[..rows.len() / len] {
+        *largest = largest.reduce(inline!(|a, b| a.max(b)));
     }
     maxima
 }
@@ -136,7 +144,10 @@ pub(crate) unsafe fn softmax_rows<S: Simd>(
                     map_interleaved!(S, row, |x| math::exp2_of_negative(
                         (x - x.filled(largest)) * x.filled(factor)
                     ));
-                    *figure = simd.splat(1.0) / sum_row(simd, row, inline!(|x| x));
+                    *figure = lane_sums(simd, row, inline!(|x| x));
+                }
+                for figure in &mut figures[..rows.len() / len] {
+                    *figure = simd.splat(1.0) / figure.sum();
                 }
                 for (index, row) in rows.chunks_exact_mut(len).enumerate() {
                     finish(first + index, row, figures[index]);
@@ -197,17 +208,26 @@ unsafe fn layer_norm_rows<S: Simd>(
             block,
             inline!(|_, rows, len| {
                 let (mut means, mut scales) = ([zero; ROWS_AT_ONCE], [zero; ROWS_AT_ONCE]);
-                for (row, mean) in rows.chunks_exact_mut(len).zip(&mut means).filter(|_| centred) {
-                    pad_row(simd, row, columns, zero);
-                    *mean = sum_row(simd, row, inline!(|x| x)) / simd.splat(columns as f32);
+                let count = rows.len() / len;
+                if centred {
+                    for (row, mean) in rows.chunks_exact_mut(len).zip(&mut means) {
+                        pad_row(simd, row, columns, zero);
+                        *mean = lane_sums(simd, row, inline!(|x| x));
+                    }
+                    for mean in &mut means[..count] {
+                        *mean = mean.sum() / simd.splat(columns as f32);
+                    }
                 }
-                for ((row, scale), mean) in rows.chunks_exact_mut(len).zip(&mut scales).zip(means) {
+                for ((row, scale), &mean) in rows.chunks_exact_mut(len).zip(&mut scales).zip(&means)
+                {
                     pad_row(simd, row, columns, mean);
-                    let squares = sum_row(simd, row, inline!(|x| (x - mean) * (x - mean)));
-                    *scale =
-                        simd.splat(1.0) / squares.mul_add(per_column, simd.splat(epsilon)).sqrt();
+                    *scale = lane_sums(simd, row, inline!(|x| (x - mean) * (x - mean)));
                 }
-                for ((row, scale), mean) in rows.chunks_exact_mut(len).zip(scales).zip(means) {
+                for scale in &mut scales[..count] {
+                    let variance = scale.sum().mul_add(per_column, simd.splat(epsilon));
+                    *scale = simd.splat(1.0) / variance.sqrt();
+                }
+                for ((row, &scale), &mean) in rows.chunks_exact_mut(len).zip(&scales).zip(&means) {
                     for_pieces(
                         columns,
                         LANES,
@@ -233,7 +253,7 @@ unsafe fn l2_norm_rows<S: Simd>(simd: S, block: Block, epsilon: f32) {
     // SAFETY: passed on from the caller.
     for row in unsafe { block.vectors(simd) }.chunks_exact_mut(vectors_for(block.columns)) {
         pad_row(simd, row, block.columns, simd.splat(0.0));
-        let length = simd.splat(epsilon).max(sum_row(simd, row, inline!(|x| x * x)).sqrt());
+        let length = simd.splat(epsilon).max(lane_sums(simd, row, inline!(|x| x * x)).sum().sqrt());
         for value in row {
             *value = *value / length;
         }

@@ -17,7 +17,7 @@ use super::staging::Staging;
 use crate::bands::Banded;
 use crate::chain::Target;
 use crate::kernel::{Buffers, Compute, Tasks};
-use crate::layout::carve;
+use crate::layout::{carve, carved_len, require};
 use crate::split::Blocks;
 use crate::{Chain, Footprint, Isa, Window};
 
@@ -171,7 +171,12 @@ impl Conv {
 
 impl Compute for Conv {
     fn footprint(&self, isa: Isa) -> Option<Footprint> {
-        let [image, weights, scratch] = self.shape.lens(isa)?;
+        let image = self.shape.image_len(isa)?;
+        let Geometry { pitches, group_len, regions, .. } = *self.geometry();
+        let reach =
+            pitches.vertical.window_len() * pitches.row + self.shape.channels() * pitches.channel;
+        require(4 * reach < u32::MAX as usize)?;
+        let (weights, scratch) = (self.shape.groups * group_len, carved_len(regions));
         self.chain.footprint(&self.shape.extent(), &[image, weights], scratch)
     }
 

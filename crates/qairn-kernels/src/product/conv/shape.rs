@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::layout::{carved_len, product, require, vectors_for};
+use crate::layout::{product, require, vectors_for};
 use crate::product::dense::Limits;
 use crate::product::feed::{Feed, Word};
 use crate::product::outlet::Outlet;
@@ -89,9 +89,8 @@ impl ConvShape {
             && self.feed.words(self.group_inputs).is_multiple_of(2)
     }
 
-    /// The bytes of the image, of the packed weights and of scratch memory, if the sizes are sound.
-    /// The other methods are for sizes that are.
-    pub(super) fn lens(&self, isa: Isa) -> Option<[usize; 3]> {
+    /// The bytes of the image, if the sizes are sound. The methods below are for sizes that are.
+    pub(super) fn image_len(&self, isa: Isa) -> Option<usize> {
         let Self { window, input, feed, groups, group_inputs, panels, nibbles } = *self;
         panels.check_dense(isa)?;
         let channels = product([groups, group_inputs])?;
@@ -101,10 +100,7 @@ impl ConvShape {
         require(feed.suits(isa) && (!nibbles || self.takes_nibbles()))?;
         require(feed.word != Word::Bf16s || Self::fills_pairs(input, group_inputs))?;
         product([groups, vectors_for(panels.columns()), self.panel_rows()])?;
-        let Geometry { pitches, group_len, regions, .. } = self.geometry();
-        let reach = pitches.vertical.window_len() * pitches.row + channels * pitches.channel;
-        require(4 * reach < u32::MAX as usize)?;
-        Some([image, groups * group_len, carved_len(regions)])
+        Some(image)
     }
 
     pub(super) fn geometry(&self) -> Geometry {
