@@ -126,16 +126,20 @@ impl Compute for Attention {
                         block,
                         beta,
                         inline!(|index, powers, scale| {
-                            let scale = scale * simd.splat(to_steps);
                             let (mut first, (quads, rest)) =
                                 ((row + index) * pitch, powers.as_chunks::<4>());
                             for mut quad in quads.iter().copied() {
-                                unroll!(4, |part| quad[part] = quad[part] * scale);
+                                unroll!(4, |part| quad[part] =
+                                    quad[part] * scale * simd.splat(to_steps));
                                 staging.store(simd, first, quad);
                                 first += 4 * LANES;
                             }
                             for (index, &power) in rest.iter().enumerate() {
-                                staging.store(simd, first + index * LANES, [power * scale]);
+                                staging.store(
+                                    simd,
+                                    first + index * LANES,
+                                    [power * scale * simd.splat(to_steps)],
+                                );
                             }
                         })
                     ));
