@@ -46,10 +46,11 @@ impl NarrowGrid {
 
     pub fn of(ty: &TensorType) -> Option<Self> {
         let (encoding, (lowest, highest)) = ty.encoding().zip(ty.code_range())?;
-        let range = [lowest, highest].map(|code| (code - i64::from(encoding.zero_point)) as f32);
         let is_narrow = matches!(ty.dtype, DType::I8 | DType::U8 | DType::I16 | DType::U16);
-        (is_narrow && encoding.zero_point.unsigned_abs() < 1 << 20)
-            .then_some(Self { encoding, range })
+        (is_narrow && encoding.zero_point.unsigned_abs() < 1 << 20).then(|| {
+            let range = [lowest, highest].map(|code| (code as i32 - encoding.zero_point) as f32);
+            Self { encoding, range }
+        })
     }
 
     pub fn quantize(self, real: f32) -> i32 {

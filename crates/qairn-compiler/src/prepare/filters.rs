@@ -7,7 +7,7 @@ use super::{Builder, float_type};
 /// The most by which padding with zeros may multiply a transposed convolution's weights.
 const MOST_GROWTH: usize = 16;
 /// The channels that a kernel computes for the price of one.
-const LANES: usize = 16;
+pub(super) const LANES: usize = 16;
 
 /// A convolution that computes a block of outputs for each of its own.
 struct Blocked {
@@ -32,6 +32,7 @@ impl Builder {
                 self.transposed_conv(node, window, groups)
             }
             Op::Conv2d { window, groups: 1 } => self.narrow_conv(node, window),
+            Op::Conv2d { window, groups } => self.narrow_groups(node, window, groups),
             Op::Conv3d { window, groups } => self.conv3d(node, window, groups).map(Some),
             _ => Ok(None),
         }

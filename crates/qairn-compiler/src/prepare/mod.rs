@@ -6,6 +6,7 @@
 
 mod demand;
 mod filters;
+mod groups;
 mod indexing;
 mod movement;
 mod norms;

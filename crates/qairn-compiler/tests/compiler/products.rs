@@ -263,6 +263,19 @@ fn fully_connected_layers() {
 }
 
 #[test]
+fn narrow_groups() {
+    cases(24, |case| {
+        let (groups, inputs, outputs) =
+            (case.pick(&[4, 6, 7, 16]), case.size(2..=8), case.size(1..=8));
+        let shape = case.image(groups * inputs);
+        let x = case.input(&shape);
+        let y = case.conv(x, groups, groups * outputs, 3);
+        let y = case.epilogue(y);
+        case.check_kernel(y, &["Conv"], SameBits);
+    });
+}
+
+#[test]
 fn products_of_one_row() {
     cases(30, |case| {
         let depth = if case.one_in(6) { case.size(1030..=1100) } else { case.channels() };

@@ -224,6 +224,16 @@ const fn tile_rows<S: Simd, T: Sums>(vectors: usize) -> usize {
     }
 }
 
+/// Whether tiles of this height are built. Each costs compile time.
+const fn is_used<S: Simd, T: Sums>(rows: usize, vectors: usize) -> bool {
+    let tallest = tile_rows::<S, T>(vectors);
+    match rows {
+        6 => tallest == 6,
+        3 => tallest == 6 && vectors == 1,
+        _ => rows <= tallest,
+    }
+}
+
 /// Each width and ending is a function of its own, whose few constants stay in registers.
 ///
 /// # Safety
@@ -249,6 +259,7 @@ unsafe fn sweep_panel<S: Simd, T: Sums, F: Finish, const VECTORS: usize>(
                 sweep.tiles::<8, VECTORS>();
                 sweep.tiles::<6, VECTORS>();
                 sweep.tiles::<4, VECTORS>();
+                sweep.tiles::<3, VECTORS>();
                 sweep.tiles::<2, VECTORS>();
                 sweep.tiles::<1, VECTORS>();
             }
@@ -279,12 +290,10 @@ impl<S: Simd, T: Sums, F: Finish> Sweep<S, T, F> {
     /// As for [`sweep_panel`].
     #[inline(always)]
     unsafe fn tiles<const ROWS: usize, const VECTORS: usize>(&mut self) {
-        // Six rows are the tallest tile or are not used, which saves a copy of the code.
-        if const {
-            let tallest = tile_rows::<S, T>(VECTORS);
-            ROWS == tallest || (ROWS < tallest && ROWS != 6)
-        } {
-            while self.rows.start + ROWS <= self.rows.end {
+        if const { is_used::<S, T>(ROWS, VECTORS) } {
+            // One or two rows of one vector wait on their own sums, so seven and eight are halved.
+            let halves = const { ROWS == 6 && is_used::<S, T>(3, VECTORS) };
+            while self.rows.len() >= ROWS && !(halves && matches!(self.rows.len(), 7 | 8)) {
                 // SAFETY: these rows are among the caller's.
                 unsafe { self.tile::<ROWS, VECTORS>(self.rows.start) };
                 self.rows.start += ROWS;

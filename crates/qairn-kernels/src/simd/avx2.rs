@@ -231,18 +231,30 @@ impl YmmPair {
     fn permute(self, order: [i32; 8]) -> Self {
         ints!(_mm256_permutevar8x32_epi32, self, YmmPair([bytemuck::cast(order); 2]))
     }
+}
 
-    /// The words of two registers in turn.
-    #[inline(always)]
-    fn zip(a: __m256i, b: __m256i) -> Self {
-        avx2!({
-            let (low, high) = (_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b));
-            Self([
-                _mm256_permute2x128_si256::<0x20>(low, high),
-                _mm256_permute2x128_si256::<0x31>(low, high),
-            ])
-        })
-    }
+/// Transposes the square that is one register of each of eight rows.
+#[inline(always)]
+fn transposed_block(rows: &[YmmPair], register: usize) -> [__m256i; 8] {
+    let mut old = [rows[0].0[register]; 8];
+    unroll!(8, |row| old[row] = rows[row].0[register]);
+    let mut new = old;
+    avx2!({
+        unroll!(4, |pair| {
+            new[2 * pair] = _mm256_unpacklo_epi32(old[2 * pair], old[2 * pair + 1]);
+            new[2 * pair + 1] = _mm256_unpackhi_epi32(old[2 * pair], old[2 * pair + 1]);
+        });
+        unroll!(4, |pair| {
+            let first = pair / 2 * 4 + pair % 2;
+            old[2 * pair] = _mm256_unpacklo_epi64(new[first], new[first + 2]);
+            old[2 * pair + 1] = _mm256_unpackhi_epi64(new[first], new[first + 2]);
+        });
+        unroll!(4, |row| {
+            new[row] = _mm256_permute2x128_si256::<0x20>(old[row], old[row + 4]);
+            new[row + 4] = _mm256_permute2x128_si256::<0x31>(old[row], old[row + 4]);
+        });
+    });
+    new
 }
 
 impl Lanes for YmmPair {
@@ -370,13 +382,11 @@ impl Vector for YmmPair {
 
     #[inline(always)]
     fn transpose(square: &mut [Self; LANES]) {
-        // Four rounds of zipping the upper half of the rows with the lower.
-        for _ in 0..4 {
-            let rows = *square;
-            for (index, row) in square.iter_mut().enumerate() {
-                *row = Self::zip(rows[index / 2].0[index % 2], rows[index / 2 + 8].0[index % 2]);
-            }
-        }
+        let rows = *square;
+        unroll!(2, |down| unroll!(2, |across| {
+            let block = transposed_block(&rows[8 * down..], across);
+            unroll!(8, |row| square[8 * across + row].0[down] = block[row]);
+        }));
     }
 
     #[inline(always)]
