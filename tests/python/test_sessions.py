@@ -94,6 +94,13 @@ def test_models_and_results_can_be_pickled(net):
     assert result.profile.layers
 
 
+def test_a_pickle_keeps_the_scalars_that_a_vendors_binary_cannot(write):
+    inputs = {"x": noise(1, 4), "shift": np.array(2, np.float32)}
+    compiled = qairn.compile(qairn.convert(write(single("Add", inputs))), backend="HTP")
+    twin = pickle.loads(pickle.dumps(compiled))
+    np.testing.assert_array_equal(twin(inputs)["y"], compiled(inputs)["y"])
+
+
 @pytest.mark.parametrize("work", ["batches", "repeats", "calibration"])
 def test_ctrl_c_stops_long_work(classifier, net, work):
     model, small = qairn.load(classifier), qairn.convert(net)
@@ -150,6 +157,8 @@ def test_lpai_takes_its_config_as_a_dict(net):
     assert model(X, lpai_execute={"fps": 30}).backend == "LPAI (simulated on CPU)"
     with pytest.raises(qairn.ValidationError, match=r"^unknown key 'fpss'; did you mean 'fps'"):
         model(X, lpai_execute={"fpss": 30})
+    config = {"backend": "LPAI", "backend_config": {"lpai_backend": {"target_env": "x86"}}}
+    assert qairn.compile(model, config=config)(X, debug=True).backend == "LPAI (simulated on CPU)"
 
 
 def test_a_missing_library_fails_the_step_that_needs_it(net):

@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 use crate::load::read;
 use crate::save::Drafts;
 use crate::soc::Chip;
-use crate::{CompileOptions, CompiledModel, ErrorKind, Loaded, Result};
+use crate::{Binary, CompileOptions, CompiledModel, ErrorKind, Loaded, Result};
 
 /// Loads a file and prepares it for one of Qualcomm's backends, as [`Loaded::prepared`] does.
 ///
@@ -83,14 +83,16 @@ impl Cache {
             let why = "Qairn did not make the file that is there; delete it if it is a cache";
             return Err(ErrorKind::Save.in_file(&self.path, why));
         }
-        let binary = Bytes::from(compiled.to_bytes()?);
+        let [Binary { bytes: binary, .. }] = compiled.binaries() else {
+            return Err(ErrorKind::Save.error("it has no single binary of Qualcomm's"));
+        };
         if read(binary.clone(), &self.path, library)?.compiled()?.info() != compiled.info() {
             return Err(ErrorKind::Save.error("its binary alone has other inputs or outputs"));
         }
         // The key goes first, so that an interruption leaves no binary that seems someone else's.
         let mut drafts = Drafts::default();
-        drafts.add(&self.key_path, |file| file.write_all(self.key(&binary).as_bytes()))?;
-        drafts.add(&self.path, |file| file.write_all(&binary))?;
+        drafts.add(&self.key_path, |file| file.write_all(self.key(binary).as_bytes()))?;
+        drafts.add(&self.path, |file| file.write_all(binary))?;
         drafts.publish()
     }
 }

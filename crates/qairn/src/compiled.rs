@@ -129,7 +129,7 @@ impl CompiledModel {
         drafts.publish()
     }
 
-    /// The bytes of a file that holds it, which [`load_bytes`](crate::load_bytes) takes.
+    /// The bytes of a file that holds it, interface and all, which [`load_bytes`](crate::load_bytes) takes.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         let whole = self.with_own_source()?;

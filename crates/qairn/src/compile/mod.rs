@@ -13,7 +13,7 @@ pub(crate) use vendor::compile_as_it_is;
 use crate::config::{Stage, TargetEnv};
 use crate::engine::cpu::{self, Cpu, isa};
 use crate::engine::vendor::Vendor;
-use crate::{Backend, CompiledModel, Intermediates, Model, Result, lora, lpai};
+use crate::{Backend, CompiledModel, Intermediates, Mode, Model, Result, lora, lpai};
 
 /// Compiles the graphs of one or more models into one context, which can be saved. It runs on its
 /// backend whole, so a layer that cannot go there is an error.
@@ -115,14 +115,21 @@ impl CompiledModel {
             Some(vendor) if changes_graphs => {
                 self.source()?.prepared(&vendor.recompiling(options)?)
             }
-            None if changes_graphs => {
-                let cpu = self.engine_as::<Cpu>();
-                let rounds = cpu.is_some_and(|cpu| cpu.program.target().allows_bf16());
-                let float_math = if rounds { FloatMath::Bfloat16 } else { options.float_math };
-                self.source()?.prepared(&CompileOptions { float_math, ..options.clone() })
-            }
+            None if changes_graphs => self.source()?.prepared(&self.recompiling(options)),
             Some(vendor) => vendor.prepared(options),
             None => Ok(self.with_notes(options.without_effect(Stage::Run))),
         }
+    }
+
+    /// The options for compiling its source again for one of Qairn's own engines, as it was before.
+    fn recompiling(&self, options: &CompileOptions) -> CompileOptions {
+        let mut options = options.clone();
+        if self.engine_as::<Cpu>().is_some_and(|cpu| cpu.program.target().allows_bf16()) {
+            options.float_math = FloatMath::Bfloat16;
+        }
+        if self.site().mode == Mode::Simulated {
+            options.config.lpai.backend.target_env.get_or_insert(TargetEnv::X86);
+        }
+        options
     }
 }

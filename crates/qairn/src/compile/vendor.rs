@@ -10,8 +10,7 @@ use crate::error::quoted;
 use crate::soc::Target;
 use crate::target::USUAL_CHIP;
 use crate::{
-    Backend, CompileOptions, CompiledModel, ErrorKind, Graph, GraphInfo, Model, Result, TensorInfo,
-    Trace, check,
+    Backend, CompileOptions, CompiledModel, ErrorKind, Graph, Model, Result, Trace, check,
 };
 
 impl CompileOptions {
@@ -139,34 +138,13 @@ pub(super) fn build(
         });
         binaries.push(Binary::read(compiled.binary, options.library.as_deref())?);
     }
-    notes.extend(losses(&interface, &binaries[0]));
     let contents = Contents { binaries, interface, source: Some(source), dlc: None, compiling };
-    Ok(Vendor::model(Arc::new(contents), options, notes))
-}
-
-/// A note on what the format cannot say of the interface.
-fn losses(interface: &[GraphInfo], binary: &Binary) -> Option<String> {
-    let compiled: Vec<_> = binary.interface().collect();
-    let mut changed = Vec::new();
-    for graph in interface {
-        let own = compiled.iter().find(|own| own.name == graph.name)?;
-        let is_kept = |tensor: &&TensorInfo| {
-            let passed = |it: &TensorInfo| (it.passed_dtype(false), it.optional);
-            let mut tensors = own.inputs.iter().chain(&own.outputs);
-            tensors.any(|own| {
-                own.name == tensor.name
-                    && own.ty.shape == tensor.ty.shape
-                    && passed(own) == passed(tensor)
-            })
-        };
-        let tensors = graph.inputs.iter().chain(&graph.outputs);
-        changed.extend(tensors.filter(|tensor| !is_kept(tensor)).map(|tensor| &tensor.name));
-    }
-    (!changed.is_empty()).then(|| {
+    notes.extend(contents.changed_by_binary().map(|names| {
         format!(
             "a .bin has no scalars, optional tensors or unread inputs, so it changes {}; a compiled \
              .dlc keeps them as they are",
-            quoted(changed)
+            quoted(names)
         )
-    })
+    }));
+    Ok(Vendor::model(Arc::new(contents), options, notes))
 }
