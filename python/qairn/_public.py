@@ -3,6 +3,7 @@
 from qairn.api import check, compare, compile, convert, load
 from qairn.assets import Asset, AssetType, CacheModule, DlcModule
 from qairn.backend import BackendType
+from qairn.calibration import CalibrationStatistics
 from qairn.configs.calibration import CalibrationConfig
 from qairn.configs.compiler import CompileConfig
 from qairn.configs.converter import (
@@ -67,6 +68,7 @@ __all__ = [
     "BackendType",
     "CacheModule",
     "CalibrationConfig",
+    "CalibrationStatistics",
     "CheckReport",
     "Checkup",
     "Comparison",

@@ -12,6 +12,7 @@ from qairn import _native, profiler
 from qairn._arguments import StrPath, checked_path, checks_keywords, log_notes
 from qairn.assets import AssetType, DlcModule, Module, module_of
 from qairn.backend import BackendType
+from qairn.calibration import CalibrationStatistics, gathered_by
 from qairn.configs.calibration import CalibrationConfig
 from qairn.configs.compiler import CompileConfig
 from qairn.errors import CompilationError, LoadAssetError, ValidationError
@@ -75,13 +76,29 @@ class Model(ModelBase):
         *,
         backend: BackendType | str | None = None,
         target_soc_model: str | None = None,
+        statistics: CalibrationStatistics | None = None,
     ) -> Model:
         """Give a quantized copy, as `convert` does for a source model.
 
         By default it keeps the rules of the backend and chip that this model was converted for.
+        `statistics` take the place of the config's dataset.
         """
         config = CalibrationConfig.model_validate(calibration_config)
-        return announced(self._source().quantize(config, backend, target_soc_model), self.name)
+        gathered = None if statistics is None else gathered_by(statistics)
+        quantized = self._source().quantize(config, backend, target_soc_model, gathered)
+        return announced(quantized, self.name)
+
+    @checks_keywords
+    def calibrate(
+        self,
+        calibration_config: CalibrationConfig | Mapping[str, Any],
+        *,
+        backend: BackendType | str | None = None,
+        target_soc_model: str | None = None,
+    ) -> CalibrationStatistics:
+        """Run the config's dataset, which may be one shard of many, for `quantize` to finish."""
+        config = CalibrationConfig.model_validate(calibration_config)
+        return CalibrationStatistics(self._source().calibrate(config, backend, target_soc_model))
 
     @checks_keywords
     def save_encodings(self, path: StrPath, version: str = "1.0.0") -> None:

@@ -105,6 +105,7 @@ class Comparison:
     """What `compare` finds. It prints as a table of the ten worst layers.
 
     Attributes:
+        backend: Where the candidate ran, such as "CPU" or "HTP (emulated)".
         samples: How many samples were run.
         outputs: The error of each output that both models have, by name.
         layers: The layers, starting with the one that adds the most error itself.
@@ -113,6 +114,7 @@ class Comparison:
     def __init__(self, report: _native.Comparison) -> None:
         self._report = report
         fields = self.as_dict()
+        self.backend: str = fields["backend"]
         self.samples: int = fields["samples"]
         self.outputs = _by_name(fields["outputs"])
         self.layers = [LayerError(**layer) for layer in fields["layers"]]

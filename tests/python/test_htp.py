@@ -388,6 +388,17 @@ def test_a_recurrent_layer_is_quantized_for_a_chip_without_floats(write, op, gat
     assert decibels(through_a_binary(model, samples[0], "QCS6490")["y"], expected) > 30
 
 
+def test_a_binary_is_compared_where_it_runs(cli, net, small):
+    found, expected = through_a_binary(small, X, "QCS6490"), qairn.convert(net)(X)
+    comparison = qairn.compare(net, "model.bin", [X])
+    assert (comparison.backend, comparison.layers) == (EMULATED, [])
+    for name, error in comparison.outputs.items():
+        assert error.sqnr_db == pytest.approx(decibels(found[name], expected[name]))
+    printed = cli("compare", net, "model.bin", "x.npy", "-o", "report.html").stdout
+    assert f"model.bin on {EMULATED} against net.onnx" in printed
+    assert f"{comparison.outputs['logits'].sqnr_db:.1f} dB" in printed
+
+
 def test_a_mask_that_is_cast_from_integers_is_quantized(write):
     nodes = [
         make_node("Cast", ["mask"], ["kept"], to=onnx.TensorProto.FLOAT),

@@ -8,18 +8,19 @@ use qairn::{CompareOptions, Sample};
 use crate::errors::raise;
 use crate::fields::extract;
 use crate::job::Job;
+use crate::loaded::Either;
 use crate::models::Model;
 
 /// Compares on a dataset, or on made-up values if that is `None`.
 #[pyfunction]
 pub fn compare(
     reference: &Model,
-    candidate: &Model,
+    candidate: Either,
     names: [String; 2],
     dataset: &Bound<PyAny>,
     max_samples: &Bound<PyAny>,
 ) -> PyResult<Comparison> {
-    let (py, reference, candidate) = (dataset.py(), &reference.0, &candidate.0);
+    let (py, reference, candidate) = (dataset.py(), &reference.0, candidate.loaded());
     let max_samples = extract(max_samples, "num_of_samples")?;
     let mut options = CompareOptions { names: Some(names), max_samples, ..Default::default() };
     let graph = &reference.info()[0];

@@ -17,6 +17,7 @@ mod options;
 mod profile;
 mod settings;
 mod signals;
+mod statistics;
 
 use pyo3::prelude::*;
 
@@ -45,6 +46,8 @@ mod _native {
     use crate::settings::{
         CompileOptions, RunOptions, htp_config, profile_level, read_config, targets,
     };
+    #[pymodule_export]
+    use crate::statistics::Statistics;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

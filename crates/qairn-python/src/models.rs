@@ -13,6 +13,7 @@ use crate::info::{GraphFields, graph_fields};
 use crate::job::Job;
 use crate::options::{convert_options, quantize_options};
 use crate::signals::interruptible;
+use crate::statistics::Statistics;
 
 /// Converts a source model, and quantizes it if there is a `CalibrationConfig`.
 #[pyfunction]
@@ -55,6 +56,23 @@ pub fn check(model: &Model, soc_details: &Bound<PyAny>) -> PyResult<(String, Str
 #[pyclass(frozen, module = "qairn._native")]
 pub struct Model(pub qairn::Model);
 
+impl Model {
+    /// What a call asks for in place of the model's own target.
+    fn target(
+        &self,
+        backend: Option<&Bound<PyAny>>,
+        chip: &Bound<PyAny>,
+    ) -> PyResult<Option<Target>> {
+        if backend.is_none() && chip.is_none() {
+            return Ok(None);
+        }
+        Ok(Some(Target {
+            backend: backend.map_or(Ok(self.0.target().backend), fields::backend)?,
+            chip: extract(chip, "target_soc_model")?,
+        }))
+    }
+}
+
 #[pymethods]
 impl Model {
     fn graphs(&self) -> Vec<GraphFields> {
@@ -74,21 +92,39 @@ impl Model {
         self.0.quantization().map(|it| (json!(it).to_string(), it.lines()))
     }
 
+    fn calibrate(
+        &self,
+        calibration: &Bound<PyAny>,
+        backend: Option<&Bound<PyAny>>,
+        chip: &Bound<PyAny>,
+    ) -> PyResult<Statistics> {
+        let (job, mut options) = calibration_job(calibration)?;
+        options.target = self.target(backend, chip)?;
+        let work = || self.0.calibrate(job.samples(&self.0.info()[0])?, &options);
+        let outcome = calibration.py().detach(work);
+        job.finish(outcome).map(Statistics)
+    }
+
     fn quantize(
         &self,
         calibration: &Bound<PyAny>,
         backend: Option<&Bound<PyAny>>,
         chip: &Bound<PyAny>,
+        statistics: Option<&Statistics>,
     ) -> PyResult<Self> {
-        let (py, own) = (calibration.py(), self.0.target());
         let (job, mut options) = calibration_job(calibration)?;
-        if backend.is_some() || !chip.is_none() {
-            options.target = Some(Target {
-                backend: backend.map_or(Ok(own.backend), fields::backend)?,
-                chip: extract(chip, "target_soc_model")?,
-            });
-        }
-        let outcome = py.detach(|| self.0.quantize(job.samples(&self.0.info()[0])?, &options));
+        options.target = self.target(backend, chip)?;
+        let outcome = calibration.py().detach(|| {
+            let mut samples = job.samples(&self.0.info()[0])?;
+            match statistics {
+                None => self.0.quantize(samples, &options),
+                Some(statistics) if samples.next().is_none() => {
+                    self.0.quantize_from(&statistics.0, &options)
+                }
+                Some(_) => Err(qairn::ErrorKind::Usage
+                    .error("give a dataset or statistics, not both; calibrate on it, and merge")),
+            }
+        });
         job.finish(outcome).map(Self)
     }
 

@@ -146,8 +146,8 @@ pub use qairn_quant::encodings::Version as EncodingsVersion;
 pub use qairn_quant::{Blocks, Method, Options as Recipe, Override, Schema, Width};
 pub use qairn_runtime::StepTime;
 pub use quantize::{
-    Quantization, QuantizeOptions, activation_width, parse_budget, parse_methods, parse_override,
-    parse_steps,
+    Quantization, QuantizeOptions, Statistics, activation_width, parse_budget, parse_methods,
+    parse_override, parse_steps,
 };
 pub use run::{Call, Input, Number, Outputs, Repeat, RunOptions, Sample, Timing, Trace};
 pub use site::{Fallback, Mode, Site};

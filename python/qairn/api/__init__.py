@@ -132,7 +132,7 @@ def check(model: Model | StrPath, soc_details: str) -> CheckReport:
         model: A model, or the path of its file in any format.
         soc_details: The chip, such as "QCS6490" or "dsp_arch:v73".
     """
-    return CheckReport(*_native.check(_with_name(model)[0], soc_details))
+    return CheckReport(*_native.check(_with_name(model)[0]._source(), soc_details))
 
 
 @checks_keywords
@@ -147,7 +147,8 @@ def compare(
 
     Args:
         reference: The model that is taken to be right, or the path of its file in any format.
-        candidate: The model that is judged, such as a quantized copy, or its path.
+        candidate: The model that is judged, such as a quantized copy, or its path. If it is
+            compiled for another backend than the CPU, it runs there and shows no layers.
         dataset: Typical inputs, as for `CalibrationConfig`. Without any, values are made up.
         num_of_samples: Uses no more than this many.
 
@@ -159,12 +160,12 @@ def compare(
     if dataset is None:
         log_notes(["there is no dataset, so values are made up; real ones show more"])
     names = (first_name, second_name)
-    return Comparison(_native.compare(first, second, names, dataset, num_of_samples))
+    models = (first._source(), second._module._loaded)
+    return Comparison(_native.compare(*models, names, dataset, num_of_samples))
 
 
-def _with_name(model: Model | StrPath) -> tuple[_native.Model, str]:
+def _with_name(model: Model | StrPath) -> tuple[Model, str]:
     if isinstance(model, Model):
-        source = model._source()
-        return source, f"{model.name} ({'quantized' if source.quantized() else 'float'})"
+        return model, f"{model.name} ({'quantized' if model.quantized else 'float'})"
     path = checked_path(model)
-    return (load(path) if _native.is_converted(path) else convert(path))._source(), path
+    return load(path) if _native.is_converted(path) else convert(path), path
