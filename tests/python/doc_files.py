@@ -32,6 +32,17 @@ def segmenter(image):
     return with_open_dimensions(model, "height", "width")
 
 
+def tokens(text):
+    ids = np.array([list(text.encode().ljust(64, b"\0"))])
+    return {"input_ids": ids, "attention_mask": np.minimum(ids, 1)}
+
+
+def embedder():
+    weights, order = {"table": noise(256, 8)}, ["table", "input_ids"]
+    model = single("Gather", tokens(""), weights, order, ["last_hidden_state"])
+    return with_open_dimensions(model, "sequence_length")
+
+
 def denoiser():
     graph, zeros = tflite_oracle.Graph(), np.zeros((1, 128), np.float32)
     total = graph.tensor(zeros, "frame")
@@ -66,6 +77,12 @@ def photos(name):
         shutil.copy(ASSETS / "photos" / photo, name)
 
 
+def arrays(name):
+    Path(name).mkdir()
+    for index, sample in enumerate(SAMPLES):
+        np.save(f"{name}/{index}.npy", sample)
+
+
 def with_one_output(name):
     qairn.convert("model.onnx", output_names=["logits"]).save(name)
 
@@ -89,7 +106,12 @@ FILES = {
     "cat.jpg": lambda name: shutil.copy(ASSETS / "photos" / "chelsea.jpg", name),
     "labels.txt": written("ant\nbee\ncat\ndog\n"),
     "imagenet_labels.txt": written("ant\nbee\ncat\ndog\n"),
+    # A model's format goes by its content, so these need no PyTorch.
     "resnet18.pt2": saved(convnet),
+    "encoder.pt2": saved(convnet),
+    "mels/": arrays,
+    "hello.npy": lambda name: np.save(name, SAMPLES[0]),
+    "minilm": lambda _: saved(embedder)("text.onnx"),
     "x.npy": lambda name: np.save(name, SAMPLES[0]),
     "list.txt": lambda name: write_list(SAMPLES, name),
     "inputs.txt": lambda name: write_list(SAMPLES, name),
@@ -123,5 +145,8 @@ def variables():
         "samples": SAMPLES,
         "pixels": SAMPLES[0],
         "x": SAMPLES[0],
+        "source": "text.onnx",
+        "texts": ["A cat.", "A dog."],
+        "tokens": tokens,
         "frames": [noise(1, 128)] * 2,
     }
