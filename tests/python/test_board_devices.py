@@ -63,6 +63,14 @@ def test_an_arm_board_maps_what_the_host_compiled(board, run, quantized, cli, cp
     assert any(head.startswith(b"QAIRNCPU") and isa.encode() in head for head in heads)
 
 
+def test_a_wheel_that_holds_the_runners_needs_no_setting(board, run, here):
+    package = shutil.copytree(Path(qairn.__file__).parent, here / "installed" / "qairn")
+    (package / "aarch64").symlink_to(arm_runners())
+    board.be_arm()
+    done = run("arm", *BOARD, env={"PYTHONPATH": str(package.parent)})
+    assert reports(done)[0]["isa"] == "dotprod"
+
+
 def test_a_phone_runs_the_static_runner(phone, run):
     done = run("phone", *PHONE, env={"QAIRN_RUNNER": str(arm_runners())})
     run("local")
@@ -220,11 +228,10 @@ def test_a_silent_device_fails_and_the_next_call_connects_again(board, quantized
         server, _ = board.logins()[-1]
         os.kill(server, signal.SIGSTOP)
         try:
-            with pytest.raises(qairn.ExecutionError) as error:
+            with pytest.raises(qairn.ExecutionError, match="board stopped answering while running"):
                 model(x)
         finally:
             os.kill(server, signal.SIGCONT)
-        assert "ssh://board stopped answering while running" in str(error.value)
         # This connects again, under the same limit.
         try:
             np.testing.assert_array_equal(model(x)["logits"], expected)

@@ -1,6 +1,7 @@
 """The `qairn` command."""
 
 import os
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -135,3 +136,15 @@ def test_the_example_classifier_matches_onnxruntime(cli):
     cli("run", source, "x.npy", "-o", "out", "--format=npy")
     expected = on_onnxruntime(onnx.load(source), {"image": x})["logits"]
     assert decibels(np.load("out/Result_0/logits.npy"), expected) > 80
+
+
+def test_bash_completes_commands_and_options(cli):
+    Path("qairn.bash").write_text(cli("completions", "bash").stdout)
+    ask = 'COMP_WORDS=(qairn $1); COMP_CWORD=$2; _qairn qairn "${COMP_WORDS[$2]}"; echo $COMPREPLY'
+    script = f"source qairn.bash; ask() {{ {ask}; }}; ask qu 1; ask 'run --lab' 2"
+    assert subprocess.check_output(["bash", "-c", script], text=True) == "quantize\n--labels\n"
+
+
+def test_quantize_takes_the_chip_as_compile_does(cli, net, x):
+    cli("quantize", net, x, "--soc", "QCS6490")
+    assert "QCS6490" in cli("quantize", net, x, "--soc=QCS6490", "--weight-bits=16", code=1).stderr
