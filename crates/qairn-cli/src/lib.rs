@@ -7,6 +7,7 @@ mod commands;
 mod convert_args;
 mod data_args;
 mod recipe_args;
+mod run_args;
 mod terminal;
 
 use std::ffi::OsString;

@@ -9,7 +9,8 @@ use qairn::{ProfileLevel, Repeat, Timing};
 use qairn_sdk::shared::{check_distinct, seconds};
 
 use crate::convert_args::ConvertArgs;
-use crate::data_args::{DataArgs, RunArgs};
+use crate::data_args::DataArgs;
+use crate::run_args::RunArgs;
 use crate::terminal::{Terminal, count, duration, milliseconds};
 
 #[derive(clap::Args)]

@@ -8,8 +8,9 @@ use qairn::{Array, Outputs, RunOptions};
 use serde_json::{Value, json};
 
 use crate::convert_args::ConvertArgs;
-use crate::data_args::{DataArgs, INPUTS, RunArgs};
+use crate::data_args::{DataArgs, INPUTS};
 use crate::is_closed_pipe;
+use crate::run_args::RunArgs;
 use crate::terminal::{Terminal, count, duration, milliseconds, progress_bar, table};
 
 /// How many of an output's values are printed.

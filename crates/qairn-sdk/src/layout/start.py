@@ -1,4 +1,4 @@
-# The extension module alone starts in a tenth of the time that the package and NumPy take.
+# Starts the very module that wrote the tool, whatever PYTHONPATH is by then.
 import sys
 
 # A script in the working folder must not stand in for a module.

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use qairn::ir::{Node, Tensor, TensorId};
 use qairn::text::csv_row;
 use qairn::{Contents, Encoding, Graph};
 use qairn_dlc::vocabulary::{Operation, Param, Value};
-use qairn_ir::{Node, Tensor, TensorId};
 
 use crate::Console;
 use crate::shared::check_distinct;
