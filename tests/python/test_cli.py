@@ -148,3 +148,8 @@ def test_bash_completes_commands_and_options(cli):
 def test_quantize_takes_the_chip_as_compile_does(cli, net, x):
     cli("quantize", net, x, "--soc", "QCS6490")
     assert "QCS6490" in cli("quantize", net, x, "--soc=QCS6490", "--weight-bits=16", code=1).stderr
+
+
+def test_the_doctor_finds_the_libraries_of_an_environment_that_is_not_active(cli, here):
+    done = cli("device", "doctor", "--device-folder", here, env={"PATH": os.defpath})
+    assert "the right result on HTP (emulated)" in done.stdout

@@ -7,8 +7,8 @@ use qairn_device::Facts;
 
 use super::deployment::File;
 use super::{Device, Finding};
-use crate::Backend;
 use crate::error::quoted;
+use crate::{Backend, Library};
 
 pub(super) const NET_RUN: &str = "qnn-net-run";
 pub(super) const PROFILE_VIEWER: &str = "qnn-profile-viewer";
@@ -208,6 +208,15 @@ impl Libraries {
         let pushed = self.pushed.iter().any(|file| file.name == name).then(|| format!("./{name}"));
         pushed.or_else(|| named(&self.own, name).map(Into::into))
     }
+}
+
+/// The files beside the HTP's library that a run without a device would use. A shell does not see
+/// them if they are in a Python environment that is not active.
+pub(super) fn of_this_process() -> Vec<String> {
+    let library = Library::find(qairn_qnn::Kind::Htp, None).ok();
+    let folder = library.and_then(|library| library.path().parent()?.read_dir().ok());
+    let files = folder.into_iter().flatten().flatten();
+    files.filter_map(|file| file.path().to_str().map(Into::into)).collect()
 }
 
 /// Calls `take` for each need, and names those that are neither taken nor optional.

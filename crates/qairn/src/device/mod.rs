@@ -93,7 +93,10 @@ impl Device {
             return Err(ErrorKind::Usage.error(why));
         }
         let mut shell = Shell::connect(&self.address, self.timeout)?;
-        let facts = Facts::gather(&mut shell, self.folder.as_deref())?;
+        let mut facts = Facts::gather(&mut shell, self.folder.as_deref())?;
+        if self.address == Address::Local {
+            facts.libraries.extend(libraries::of_this_process());
+        }
         Ok((shell, facts))
     }
 }
