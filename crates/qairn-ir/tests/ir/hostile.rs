@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use proptest::prelude::Rng;
-use proptest::test_runner::{RngAlgorithm, TestRng};
+use fastrand::Rng;
 use qairn_ir::interpreter::evaluate;
 use qairn_ir::recurrent::{Given, Gru, Lstm, Sequence};
 use qairn_ir::*;
@@ -12,7 +11,7 @@ const KINDS: usize = 53;
 
 /// Mostly small values that agree with one another, so that the rules often pass.
 struct Dice {
-    rng: TestRng,
+    rng: Rng,
     rank: usize,
     favourite: usize,
     plain: DType,
@@ -20,7 +19,7 @@ struct Dice {
 
 impl Dice {
     fn below(&mut self, bound: usize) -> usize {
-        self.rng.next_u32() as usize % bound
+        self.rng.usize(..bound)
     }
 
     fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
@@ -309,7 +308,7 @@ fn attempt(dice: &mut Dice, op: &Op, inputs: &[TensorType]) -> bool {
 
 #[test]
 fn random_nodes_are_refused_or_evaluated() {
-    let rng = TestRng::deterministic_rng(RngAlgorithm::XorShift);
+    let rng = Rng::with_seed(0);
     let mut dice = Dice { rng, rank: 0, favourite: 0, plain: DType::F32 };
     let mut evaluated = BTreeMap::new();
     for case in 0..KINDS * 4000 {

@@ -1,7 +1,6 @@
 //! Builds graphs as naively as an importer does, and compares them with their simplified form.
 
-use proptest::prelude::RngExt;
-use proptest::test_runner::{RngAlgorithm, TestRng};
+use fastrand::Rng;
 use qairn_ir::passes::{Options, simplify};
 use qairn_ir::*;
 
@@ -10,7 +9,7 @@ pub const TO_FIRST: [usize; 4] = [0, 3, 1, 2];
 
 pub struct Builder {
     pub graph: Graph,
-    pub rng: TestRng,
+    pub rng: Rng,
 }
 
 impl Builder {
@@ -19,12 +18,12 @@ impl Builder {
     }
 
     pub fn seeded(seed: u64) -> Self {
-        let rng = TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4));
+        let rng = Rng::with_seed(seed);
         Self { graph: Graph::new(format!("seed {seed}")), rng }
     }
 
     pub fn below(&mut self, bound: usize) -> usize {
-        self.rng.random_range(0..bound)
+        self.rng.usize(..bound)
     }
 
     pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
@@ -40,7 +39,7 @@ impl Builder {
     }
 
     fn noise(&mut self, shape: &[usize]) -> Array {
-        let values = (0..shape.iter().product()).map(|_| self.rng.random_range(-1.0..1.0));
+        let values = (0..shape.iter().product()).map(|_| self.rng.f32() * 2.0 - 1.0);
         Array::new(shape, values.collect::<Vec<f32>>())
     }
 
