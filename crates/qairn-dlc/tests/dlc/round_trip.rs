@@ -52,13 +52,13 @@ fn names_order_and_optional_tensors_survive() {
     assert_same(&read(written(&graphs)).unwrap(), &graphs);
 }
 
-#[test]
-fn narrow_and_blockwise_weights_survive() {
+/// A layer with weights of each kind that is narrow or has blocks.
+pub fn narrow_layers() -> [Graph; 4] {
     let grids = |count: u8| -> Vec<_> {
         (1..=count).map(|step| Encoding { scale: f32::from(step) / 8.0, zero_point: 0 }).collect()
     };
     let blocks = Blocks { axis: 0, size: 4 };
-    for quant in [
+    [
         Quant::Narrow { bits: 4, axis: None, encodings: grids(1) },
         Quant::Narrow { bits: 2, axis: Some(0), encodings: grids(3) },
         Quant::PerBlock { bits: 4, blocks, encodings: grids(6) },
@@ -68,7 +68,8 @@ fn narrow_and_blockwise_weights_survive() {
             encodings: grids(3),
             multipliers: vec![16, 1, 2, 16, 3, 16],
         },
-    ] {
+    ]
+    .map(|quant| {
         let mut graph = Graph::new("narrow");
         let x = graph.add_input("x", TensorType::new(DType::F32, [1, 2, 8]));
         let ty = TensorType { dtype: DType::I8, shape: vec![3, 8], quant: Some(quant) };
@@ -76,7 +77,13 @@ fn narrow_and_blockwise_weights_survive() {
         let w = graph.add_constant("w", Array::from_reals(ty, reals));
         let op = Op::FullyConnected { keep_dims: true };
         graph.outputs = graph.add_node("y", op, &[x, w]).unwrap();
-        let graphs = [graph];
+        graph
+    })
+}
+
+#[test]
+fn narrow_and_blockwise_weights_survive() {
+    for graphs in narrow_layers().map(|graph| [graph]) {
         assert_same(&read(written(&graphs)).unwrap(), &graphs);
     }
 }
