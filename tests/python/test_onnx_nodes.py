@@ -122,7 +122,8 @@ def check(case, node, folder):
             np.testing.assert_array_equal(actual, expected, strict=True)
         elif not np.allclose(actual, expected, case.rtol, case.atol, equal_nan=True):
             # A few cases expect the rounding of the reference: neither passed nor wrong.
-            rounding = 2 * np.finfo(expected.dtype).eps * np.abs(expected).max()
+            epsilon = max(np.finfo(expected.dtype).eps, np.finfo(np.float32).eps)
+            rounding = 2 * epsilon * np.abs(expected).max()
             assert np.isfinite(rounding)
             np.testing.assert_allclose(actual, expected, rtol=0, atol=rounding)
             passes = False

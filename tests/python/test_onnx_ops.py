@@ -153,6 +153,21 @@ def test_operands_that_were_attributes(op, opset, attributes):
     assert_agrees(single(op, inputs, opset=opset, **attributes), inputs)
 
 
+def test_float64_inputs_and_outputs_become_float32(caplog):
+    inputs = {"x": np.float64([1, 4, 9])}
+    y = on_qairn(single("Sqrt", inputs), inputs)["y"]
+    np.testing.assert_array_equal(y, np.float32([1, 2, 3]), strict=True)
+    assert "become float32" in caplog.text
+
+
+def test_inputs_that_share_a_symbol_are_told_to_define_it():
+    model = single("Add", {"a": normal(1, 2), "b": normal(1, 2)})
+    for declared in model.graph.input:
+        declared.type.tensor_type.shape.dim[1].dim_param = "tokens"
+    with pytest.raises(Exception, match=r"--define-symbol 'tokens=128'\n"):
+        on_qairn(model, {})
+
+
 @pytest.mark.parametrize("dtype", [np.float16, np.float64])
 def test_weights_behind_a_cast(dtype):
     inputs = {"x": normal(2, 3)}

@@ -3,6 +3,7 @@
 mod builder;
 mod error;
 mod finish;
+mod limits;
 mod mapping;
 mod onnx;
 mod options;
@@ -12,7 +13,7 @@ mod torch;
 
 use std::path::Path;
 
-use qairn_ir::Graph;
+use qairn_ir::{Budget, Graph};
 
 pub use error::{Dim, Error, OpenInput, Refusal};
 pub use finish::finish;
@@ -27,12 +28,14 @@ pub struct Converted {
     pub graph: Graph,
     /// One line for each choice that was made for the user.
     pub notes: Vec<String>,
+    /// What the file has left to pay for computing constants.
+    pub budget: Budget,
 }
 
 /// Converts the model in a file, whose content tells its format, to a simplified and verified graph.
 pub fn convert(path: impl AsRef<Path>, options: &Options) -> Result<Converted, Error> {
     let mut converted = import(path, options)?;
-    finish(&mut converted.graph, options)?;
+    finish(&mut converted.graph, options, &converted.budget)?;
     Ok(converted)
 }
 
@@ -42,12 +45,10 @@ pub fn import(path: impl AsRef<Path>, options: &Options) -> Result<Converted, Er
     let path = path.as_ref();
     let bytes = map_file(path).map_err(|cause| Error::Read { path: path.into(), cause })?;
     let name = path.file_stem().unwrap_or_default().to_string_lossy();
-    let import = match *bytes {
-        [_, _, _, _, b'T', b'F', b'L', b'3', ..] => tflite::import,
+    match *bytes {
+        [_, _, _, _, b'T', b'F', b'L', b'3', ..] => tflite::import(&bytes, &name, options),
         // A zip, or a pickle of protocol 2 or later.
-        [b'P', b'K', 3, 4, ..] | [0x80, 2..=5, ..] => torch::import,
-        _ => onnx::import,
-    };
-    let (graph, notes) = import(bytes, path, &name, options)?;
-    Ok(Converted { graph, notes })
+        [b'P', b'K', 3, 4, ..] | [0x80, 2..=5, ..] => torch::import(bytes, &name, options),
+        _ => onnx::import(bytes, path, &name, options),
+    }
 }

@@ -5,19 +5,18 @@ use std::collections::HashSet;
 
 use crate::{Error, Refusal};
 
-/// The refusals among source nodes of type `N`.
-pub struct Refusals<N> {
+/// The most refusals that are listed, and the most characters in each part of one.
+const MOST_SHOWN: usize = 1000;
+
+#[derive(Default)]
+pub struct Refusals {
     list: RefCell<Vec<Refusal>>,
     /// The listed nodes, by address: a body may be visited many times.
-    listed: RefCell<HashSet<*const N>>,
+    listed: RefCell<HashSet<*const ()>>,
     failures: Cell<usize>,
 }
 
-impl<N> Refusals<N> {
-    pub fn new() -> Self {
-        Self { list: RefCell::default(), listed: RefCell::default(), failures: Cell::default() }
-    }
-
+impl Refusals {
     /// How often a node was left out, for its own fault or another's.
     pub fn failures(&self) -> usize {
         self.failures.get()
@@ -28,10 +27,24 @@ impl<N> Refusals<N> {
     }
 
     /// Lists a node, unless it is listed already.
-    pub fn add(&self, node: &N, refusal: impl FnOnce() -> Refusal) {
-        if self.listed.borrow_mut().insert(node) {
-            self.list.borrow_mut().push(refusal());
+    pub fn add_once<N>(&self, node: &N, refusal: impl FnOnce() -> Refusal) {
+        if self.listed.borrow_mut().insert(std::ptr::from_ref(node).cast()) {
+            self.add(refusal());
         }
+    }
+
+    pub fn add(&self, mut refusal: Refusal) {
+        let mut list = self.list.borrow_mut();
+        if list.len() < MOST_SHOWN {
+            for text in [&mut refusal.node, &mut refusal.op, &mut refusal.reason] {
+                *text = format!("{text:.MOST_SHOWN$}");
+            }
+            list.push(refusal);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.list.borrow().is_empty()
     }
 
     /// Runs `attempt`. Unless the refusals that it adds must `stand`, takes them back and gives them.

@@ -4,10 +4,7 @@ use std::cell::Cell;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::{DType, Graph, Op, TensorType};
-
-/// How deep one `If` may lie inside others, counting itself.
-pub const MAX_NESTING: usize = 16;
+use crate::{DType, Graph, MAX_NESTING, Op, TensorType};
 
 /// Two graphs with the same inputs and outputs. They see nothing of the graph around them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

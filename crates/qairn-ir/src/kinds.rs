@@ -2,6 +2,14 @@
 
 use crate::{Op, PadMode, Pool, PoolKind, Reduction};
 
+/// Whether each output element follows from the same place in each input, once they are broadcast.
+pub fn is_elementwise(op: &Op) -> bool {
+    matches!(
+        op,
+        Op::Unary(_) | Op::Binary(_) | Op::Select | Op::Convert | Op::Cast { .. } | Op::Reinterpret
+    )
+}
+
 /// Whether each output element is an element of the first input, the only real one.
 pub fn moves_elements(op: &Op) -> bool {
     match op {

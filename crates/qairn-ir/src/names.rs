@@ -20,6 +20,11 @@ impl Graph {
     }
 }
 
+/// What made-up names take of a name. There may be many, so its length is bounded.
+pub(crate) fn stem(name: &str) -> &str {
+    &name[..name.floor_char_boundary(1024)]
+}
+
 fn make_unique<'a>(names: impl Iterator<Item = &'a mut String>) {
     let mut taken = HashSet::from([String::new()]);
     let clashes: Vec<_> = names.filter(|name| !taken.insert((*name).clone())).collect();

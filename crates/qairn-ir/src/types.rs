@@ -4,12 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::Blocks;
 
-/// The most dimensions that a tensor may have.
-pub const MAX_RANK: usize = 12;
-
-/// The most elements that a tensor may have.
-pub const MAX_ELEMENTS: usize = u32::MAX as usize;
-
 /// How one element is stored. An integer type with a [`Quant`] is fixed-point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the names are the Rust types")]

@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 use std::mem::replace;
 
-use crate::infer::check_shape;
 use crate::narrow::top_multiplier;
-use crate::{ArrayView, DType, Error, Graph, Op, Quant, TensorId, TensorType};
+use crate::{
+    ArrayView, DType, Error, Graph, MAX_NODES, Op, Quant, TensorId, TensorType, check_shape,
+};
 
 impl TensorType {
     /// Checks the limits on rank and size, and that the grids suit the element type and the shape.
@@ -111,6 +112,10 @@ impl Op {
 impl Graph {
     /// Checks everything that the rest of Qairn assumes of a graph, in linear time.
     pub fn verify(&self) -> Result<(), Error> {
+        if self.nodes.len() > MAX_NODES {
+            let nodes = self.nodes.len();
+            return Err(self.error(format!("its {nodes} nodes are over the limit of {MAX_NODES}")));
+        }
         self.verify_dataflow()?;
         let mut names = HashSet::with_capacity(self.tensors.len());
         for tensor in &self.tensors {

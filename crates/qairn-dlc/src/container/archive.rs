@@ -48,6 +48,8 @@ fn first_member(file: &[u8]) -> Option<&[u8]> {
 pub struct Archive<'a> {
     file: &'a Bytes,
     zip: ZipArchive<Cursor<&'a [u8]>>,
+    /// Each member is read once, so only those that overlap add up to more than the file.
+    unread: usize,
 }
 
 impl<'a> Archive<'a> {
@@ -59,7 +61,7 @@ impl<'a> Archive<'a> {
             let len = file.len();
             Error::Damaged(format!("its {len} bytes do not end in a valid list of members"))
         })?;
-        Ok(Self { file, zip })
+        Ok(Self { file, zip, unread: file.len() })
     }
 
     /// Whether Qairn wrote this archive, and no other program has saved it since.
@@ -92,6 +94,8 @@ impl<'a> Archive<'a> {
             .data_start()
             .and_then(|start| slice(self.file, start, member.size()))
             .ok_or_else(|| damaged("reaches past the end of the file"))?;
+        self.unread =
+            self.unread.checked_sub(bytes.len()).ok_or_else(|| damaged("overlaps another"))?;
         let has_checksum = checksummed || member.crc32() != 0;
         if checks && has_checksum && crc32fast::hash(&bytes) != member.crc32() {
             return Err(damaged("does not match its checksum"));

@@ -1,16 +1,18 @@
 //! From a file to graphs.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::ops::Range;
 
 use bytes::Bytes;
 use qairn_flatbuffer::{Buffer, Table};
-use qairn_ir::{Array, DType, Graph, TensorId};
+use qairn_ir::{Array, Budget, DType, Graph, TensorId, TensorType};
 
 use super::archive::Archive;
 use super::constants::{self, Constants};
 use super::manifest::{Extras, Manifest};
 use super::schema::{self, *};
-use crate::vocabulary::{Assembler, DataType, Operation, Param, QNN_PACKAGE, Value};
+use crate::vocabulary::{Assembler, DataType, Operation, Param, QNN_PACKAGE, Value, extend_signs};
 use crate::{Error, UnsupportedNode};
 
 /// Reads and verifies the graphs of a `.dlc` file. Their constants are slices of `file`.
@@ -35,7 +37,7 @@ fn read_graphs(file: &Bytes, checks_data: bool) -> Result<Vec<Graph>, Error> {
     let mut constants = constants::read(&index, data.as_ref())?;
 
     let buffer = Buffer::new(MODEL, &model);
-    let (mut graphs, mut reader) = (Vec::new(), Reader::default());
+    let (mut graphs, mut reader) = (Vec::new(), Reader::new(file.len()));
     for table in buffer.root(MODEL_ID)?.tables(root::GRAPHS)? {
         let name = table.text(graph::NAME)?;
         let constants = constants.remove(name).unwrap_or_default();
@@ -73,14 +75,41 @@ fn split_prefix(member: Bytes) -> Result<(Bytes, bool), Error> {
 /// A graph's tensors by name. One that stands for an omitted operand has no id.
 type Names = HashMap<String, Option<TensorId>>;
 
-#[derive(Default)]
 struct Reader {
     /// The graphs that belong to a node that is yet to come, by their names in the file.
     inner: HashMap<String, Graph>,
     unsupported: Vec<UnsupportedNode>,
+    codes: NarrowCodes,
+}
+
+/// Extends the signs of narrow codes, once for all the tensors that share them.
+struct NarrowCodes {
+    budget: Budget,
+    /// By where the codes lie, and their type and width.
+    extended: HashMap<(Range<*const u8>, DType, u8), Bytes>,
+}
+
+impl NarrowCodes {
+    fn extend(&mut self, ty: &TensorType, stored: Bytes) -> Result<Bytes, Error> {
+        if ty.bits() >= 8 {
+            return Ok(stored);
+        }
+        Ok(match self.extended.entry((stored.as_ptr_range(), ty.dtype, ty.bits())) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => {
+                self.budget.spend(stored.len()).map_err(Error::Damaged)?;
+                new.insert(extend_signs(ty, stored)).clone()
+            }
+        })
+    }
 }
 
 impl Reader {
+    fn new(file_len: usize) -> Self {
+        let codes = NarrowCodes { budget: Budget::of_file(file_len), extended: HashMap::new() };
+        Self { inner: HashMap::new(), unsupported: Vec::new(), codes }
+    }
+
     fn graph(
         &mut self,
         table: Table,
@@ -90,6 +119,10 @@ impl Reader {
     ) -> Result<Graph, Error> {
         let mut graph = Graph::new(name);
         let names = read_tensors(table, constants, extras, &mut graph)?;
+        for tensor in &mut graph.tensors {
+            tensor.data =
+                tensor.data.take().map(|it| self.codes.extend(&tensor.ty, it)).transpose()?;
+        }
         let find = |name: &String| {
             let missing = || Error::Damaged(format!("it lacks tensor '{name}' of its manifest"));
             names.get(name).copied().flatten().ok_or_else(missing)
@@ -216,7 +249,7 @@ fn read_array(table: Table, find: impl Fn(&str) -> Option<Bytes>) -> Result<Opti
     let tensor = super::tensor::read(table, find)?;
     // Unlike weights, a parameter is unpacked for every node that has it.
     table.charge(tensor.ty.byte_len())?;
-    Ok(tensor.data.map(|bytes| Array { ty: tensor.ty, bytes }))
+    Ok(tensor.data.map(|bytes| Array { bytes: extend_signs(&tensor.ty, bytes), ty: tensor.ty }))
 }
 
 fn read_scalar(table: Table) -> Result<Option<Value>, Error> {

@@ -7,7 +7,7 @@ use qairn_ir::{Tensor, TensorType};
 use super::builder::{Builder, Built, build};
 use super::schema::*;
 use crate::Error;
-use crate::vocabulary::{DataType, extend_signs};
+use crate::vocabulary::DataType;
 
 /// Builds the table of a tensor whose type is verified.
 pub fn write(builder: &mut Builder, id: u32, name: &str, role: i32, ty: &TensorType) -> Built {
@@ -23,7 +23,7 @@ pub fn write(builder: &mut Builder, id: u32, name: &str, role: i32, ty: &TensorT
     })
 }
 
-/// Reads the table of a tensor. `find` gives the bytes of a constant by its name.
+/// Reads the table of a tensor. `find` gives the bytes of a constant by its name, which are left as stored.
 pub fn read(table: Table, find: impl FnOnce(&str) -> Option<Bytes>) -> Result<Tensor, Error> {
     let name = table.text(tensor::NAME)?;
     let code = table.scalar(tensor::DTYPE)?;
@@ -48,7 +48,7 @@ pub fn read(table: Table, find: impl FnOnce(&str) -> Option<Bytes>) -> Result<Te
         let (found, needed) = (bytes.len(), ty.byte_len());
         return Err(Error::Damaged(format!("tensor '{name}' has {found} of its {needed} bytes")));
     }
-    let bytes = extend_signs(&ty, bytes);
+
     Ok(Tensor { name: name.into(), ty, data: Some(bytes) })
 }
 

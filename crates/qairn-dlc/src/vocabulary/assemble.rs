@@ -1,6 +1,6 @@
 //! From QNN's spellings to nodes.
 
-use qairn_ir::{Array, Graph, Node, Op, TensorId, TensorType};
+use qairn_ir::{Array, DType, Graph, Node, Op, TensorId, TensorType};
 
 use super::params::Params;
 use super::{OWN_PACKAGE, Operation, QNN_PACKAGE, Site, UniqueNames, compose, forms, names, table};
@@ -28,6 +28,9 @@ impl Assembler {
         outputs: &[Option<TensorId>],
     ) -> Result<(), String> {
         let outputs = &given(outputs)?;
+        if outputs.iter().any(|&id| self.graph[id].ty.is_per_axis()) {
+            return Err("its output is quantized per axis, as only a constant may be".into());
+        }
         let package = operation.package.as_str();
         if ![QNN_PACKAGE, OWN_PACKAGE].contains(&package) {
             return Err(format!("it needs the op package '{package}'"));
@@ -92,9 +95,15 @@ impl Assembly<'_> {
     }
 
     /// Adds a node with one output, which has the elements of the first input in the inferred shape.
+    /// Those with a grid for each channel become float32.
     pub fn apply(&mut self, op: Op, inputs: &[TensorId]) -> Result<TensorId, String> {
-        let shape = self.infer(&op, inputs)?.swap_remove(0).shape;
-        let output = self.tensor(self.ty(inputs[0]).with_shape(shape));
+        let (shape, x) = (self.infer(&op, inputs)?.swap_remove(0).shape, self.ty(inputs[0]));
+        let is_plain = !x.is_per_axis();
+        let output = self.tensor(if is_plain {
+            x.with_shape(shape)
+        } else {
+            TensorType::new(DType::F32, shape)
+        });
         self.push(op, inputs, &[output]);
         Ok(output)
     }

@@ -164,3 +164,17 @@ fn a_small_file_cannot_describe_a_huge_one() {
     let error = read(zipped(&members)).unwrap_err().to_string();
     assert!(error.contains("as much as it holds"), "{error}");
 }
+
+#[test]
+fn members_that_overlap_are_refused() {
+    let mut members = members(&written(&[awkward_interface()]));
+    members.extend([("large".into(), vec![0; 10_000]), ("small".into(), Vec::new())]);
+    let mut file = zipped(&members).to_vec();
+    // The last entry of the directory takes the checksum, the sizes and the place of the one before.
+    let [.., large, small] = positions(&file, b"PK\x01\x02")[..] else { unreachable!() };
+    for (offset, len) in [(16, 12), (42, 4)] {
+        file.copy_within(large + offset..large + offset + len, small + offset);
+    }
+    let error = qairn_dlc::attachments(&file.into()).unwrap_err().to_string();
+    assert!(error.contains("overlaps another"), "{error}");
+}

@@ -1,6 +1,6 @@
-//! Functions of one real number that the IR has no op for.
+//! Functions of real numbers that the IR has no op for.
 
-use std::f32::consts::{FRAC_PI_2, LN_2};
+use std::f32::consts::{FRAC_PI_2, LN_2, PI};
 
 use qairn_ir::{Binary, Unary};
 
@@ -70,6 +70,15 @@ impl Value {
         let near_one = self.neg()?.add(1.0)?.mul(0.5)?.sqrt()?.unary(Unary::Asin)?.mul(2.0)?;
         let elsewhere = self.unary(Unary::Asin)?.neg()?.add(FRAC_PI_2)?;
         near_one.keep_where(&self.greater(0.5)?, elsewhere)
+    }
+
+    /// The angle of the point `(x, self)`.
+    pub fn atan2(&self, x: &Value) -> Result<Value> {
+        // The reciprocal shows the sign of a zero.
+        let is_negative = |v: &Value| v.less(0.0)?.or(v.unary(Unary::Reciprocal)?.less(0.0)?);
+        let half_turn = self.builder().real(PI).replace_where(&is_negative(self)?, -PI)?;
+        let within = self.div(x)?.replace_where(&self.equal(0.0)?, self)?.unary(Unary::Atan)?;
+        within.add(half_turn.keep_where(&is_negative(x)?, 0.0)?)
     }
 
     /// The hyperbolic cosine.

@@ -3,6 +3,7 @@
 use qairn_ir::{Reduction, SliceRange};
 
 use super::{Result, Value, count, ensure};
+use crate::limits::MAX_EINSUM_OPERANDS;
 
 /// A letter of the equation, or one of the axes that an ellipsis stands for, from its end.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,6 +25,10 @@ impl Value {
         let (left, right) =
             compact.split_once("->").map_or((&*compact, None), |(l, r)| (l, Some(r)));
         let given = operands.len();
+        ensure!(
+            given <= MAX_EINSUM_OPERANDS,
+            "{given} operands are over the limit of {MAX_EINSUM_OPERANDS}"
+        );
         ensure!(left.split(',').count() == given, "'{equation}' doesn't have {given} operands");
         let mut terms = Vec::new();
         for (text, value) in left.split(',').zip(operands) {

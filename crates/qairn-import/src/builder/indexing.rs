@@ -2,7 +2,7 @@
 
 use qairn_ir::{DType, Op};
 
-use super::{Builder, Result, Value};
+use super::{Builder, Result, Value, count, ensure};
 
 impl Value {
     /// Replaces `axis` with the slices that `indices` name.
@@ -53,10 +53,30 @@ impl Value {
         self.gather_elements(0, &source.expand(self.shape())?)
     }
 
-    /// The row-major positions of the elements of a constant that are not zero.
-    pub fn nonzero_positions(&self) -> Result<Vec<usize>> {
+    /// For each axis of a constant, the `I64` indices of the elements that are not zero.
+    pub fn nonzero(&self) -> Result<Vec<Value>> {
         let values = self.reals().map_err(|reason| reason + ", and decides the result's shape")?;
-        Ok((0..values.len()).filter(|&position| values[position] != 0.0).collect())
+        let found: Vec<_> = (0..values.len()).filter(|&at| values[at] != 0.0).collect();
+        let shape = self.shape();
+        let along = |axis: usize| {
+            let index = |row: usize| (found[row] / count(&shape[axis + 1..]) % shape[axis]) as i64;
+            self.builder().table(DType::I64, &[found.len()], index)
+        };
+        (0..self.rank()).map(along).collect()
+    }
+
+    /// From this constant up to `limit`, in steps of `step`.
+    pub fn range(&self, limit: &Value, step: &Value) -> Result<Value> {
+        ensure!(step.real()? != 0.0, "its step is 0");
+        if self.ty().is_real() {
+            let (start, limit, step) = (self.real()?, limit.real()?, step.real()?);
+            let len = (f64::from(limit - start) / f64::from(step)).ceil() as usize;
+            return self.builder().real_table(&[len], |index| start + index as f32 * step);
+        }
+        let (start, step) = (self.integer()?, step.integer()?);
+        let span = limit.integer()?.saturating_sub(start).saturating_mul(step.signum()).max(0);
+        let len = span.unsigned_abs().div_ceil(step.unsigned_abs().max(1)) as usize;
+        self.builder().table(self.dtype(), &[len], |index| start + index as i64 * step)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use qairn_ir::DType;
+use qairn_ir::{DType, MAX_RANK};
 
 use super::Builder;
 use crate::{Dim, Error, OpenInput, Options};
@@ -16,6 +16,11 @@ pub fn fix_input_shapes(
     inputs: &[DeclaredInput],
     options: &Options,
 ) -> Result<Vec<Vec<usize>>, Error> {
+    let rank = |input: &DeclaredInput| input.shape.as_ref().map_or(0, Vec::len);
+    if let Some(input) = inputs.iter().find(|input| rank(input) > MAX_RANK) {
+        let reason = format!("rank {} is over the limit of {MAX_RANK}", rank(input));
+        return Err(qairn_ir::Error::Tensor { tensor: input.name.clone(), reason }.into());
+    }
     let symbols = symbol_values(inputs, options)?;
     let (mut shapes, mut open) = (Vec::new(), Vec::new());
     for input in inputs {
@@ -86,7 +91,9 @@ fn symbol(dim: &Dim) -> Option<&str> {
 /// Whether `dim` is open and either says that it is the batch, or leads `rank` dimensions. The
 /// only dimension of a vector is more likely its length.
 fn is_open_batch(dim: &Dim, rank: usize) -> bool {
-    let says_so = symbol(dim).is_some_and(|symbol| symbol.to_lowercase().starts_with("batch"));
+    let says_so = symbol(dim)
+        .and_then(|symbol| symbol.get(..5))
+        .is_some_and(|start| start.eq_ignore_ascii_case("batch"));
     says_so || (matches!(dim, Dim::Open(_)) && rank > 1)
 }
 

@@ -9,7 +9,7 @@ mod activation;
 mod attention;
 mod branch;
 mod einsum;
-pub mod elementwise;
+mod elementwise;
 mod frame;
 mod indexing;
 mod inputs;
@@ -26,10 +26,15 @@ mod spatial;
 mod value;
 
 use std::cell::{RefCell, RefMut};
+use std::collections::HashSet;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use qairn_ir::{Array, ArrayView, DType, Graph, MAX_ELEMENTS, MAX_RANK, Op, TensorType};
+use qairn_ir::kinds::{is_elementwise, moves_elements};
+use qairn_ir::{Array, ArrayView, Budget, DType, Op, TensorType, check_shape};
+
+use crate::Converted;
+use crate::limits::{BYTES_PER_OP, most_ops};
 
 pub use attention::Attention;
 pub use elementwise::promote;
@@ -59,11 +64,6 @@ pub(crate) use ensure;
 
 /// The largest result that is folded at once. Larger constants are weights, which the passes fold.
 const MAX_FOLDED_ELEMENTS: usize = 1 << 16;
-/// The most bytes of constants that a conversion may compute, as opposed to read.
-const MAX_COMPUTED_BYTES: usize = 1 << 30;
-/// The most ops that a conversion may apply, however loops and functions multiply them.
-const MAX_OPS: usize = 1_000_000;
-
 /// A graph under construction. Clones share it.
 #[derive(Clone)]
 pub struct Builder(Rc<RefCell<State>>);
@@ -75,46 +75,72 @@ struct State {
     names: Vec<Name>,
     source_node: String,
     notes: Vec<String>,
-    computed_bytes: usize,
+    budget: Budget,
+    /// The size of the source, which sets the limits.
+    file_len: usize,
     ops: usize,
 }
 
+impl State {
+    /// Names are copied for each op, so a long one counts as several.
+    fn count_name(&mut self, name: &str) {
+        self.ops = self.ops.saturating_add(name.len() / BYTES_PER_OP);
+    }
+}
+
 impl Builder {
-    /// Starts an empty graph.
-    pub fn new() -> Self {
+    /// Starts an empty graph, for a source file of `file_len` bytes.
+    pub fn new(file_len: usize) -> Self {
         Self(Rc::new(RefCell::new(State {
             frames: vec![Frame::default()],
             names: Vec::new(),
             source_node: String::new(),
             notes: Vec::new(),
-            computed_bytes: 0,
+            budget: Budget::of_file(file_len),
+            file_len,
             ops: 0,
         })))
     }
 
+    /// Raises the limits for a further file that the source has.
+    pub fn add_file(&self, len: usize) {
+        let state = &mut *self.0.borrow_mut();
+        state.budget.add_file(len);
+        state.file_len += len;
+    }
+
     /// Names the nodes and tensors that follow after a source node.
     pub fn enter(&self, source_node: &str) {
-        source_node.clone_into(&mut self.0.borrow_mut().source_node);
+        let state = &mut *self.0.borrow_mut();
+        state.count_name(source_node);
+        source_node.clone_into(&mut state.source_node);
     }
 
     /// Tells the user, once, of a choice that was made for them.
     pub fn note(&self, note: impl Into<String>) {
-        let (notes, note) = (&mut self.0.borrow_mut().notes, note.into());
-        if !notes.contains(&note) {
-            notes.push(note);
-        }
+        self.0.borrow_mut().notes.push(note.into());
     }
 
     /// Counts ops against the limit.
     pub fn spend(&self, ops: usize) -> Result<()> {
-        self.0.borrow_mut().ops += ops;
-        ensure!(!self.is_exhausted(), "the model expands to more than {MAX_OPS} ops, the limit");
+        let state = &mut *self.0.borrow_mut();
+        state.ops = state.ops.saturating_add(ops);
+        let most = most_ops(state.file_len);
+        ensure!(
+            state.ops <= most,
+            "the model expands past {most} ops, the limit for a file of its size"
+        );
         Ok(())
     }
 
-    /// Whether [`Self::spend`] has failed, so that nothing more can be converted.
+    /// Whether [`Self::spend`] fails, so that nothing more can be converted.
     pub fn is_exhausted(&self) -> bool {
-        self.0.borrow().ops > MAX_OPS
+        self.spend(0).is_err()
+    }
+
+    /// Counts bytes of data that are about to be read or made against the limit.
+    pub fn charge(&self, bytes: usize) -> Result<()> {
+        self.0.borrow().budget.spend(bytes)
     }
 
     /// Adds an input after the existing ones.
@@ -173,14 +199,7 @@ impl Builder {
     /// Counts a constant that is about to be computed against the limit.
     pub fn reserve(&self, ty: &TensorType) -> Result<()> {
         check_shape(&ty.shape)?;
-        let computed = &mut self.0.borrow_mut().computed_bytes;
-        ensure!(
-            *computed + ty.byte_len() <= MAX_COMPUTED_BYTES,
-            "a constant of {ty} takes the conversion past its limit of {MAX_COMPUTED_BYTES} \
-             computed bytes"
-        );
-        *computed += ty.byte_len();
-        Ok(())
+        self.charge(ty.byte_len()).map_err(|reason| format!("with a constant of {ty}, {reason}"))
     }
 
     /// Applies an op with any number of results.
@@ -200,8 +219,8 @@ impl Builder {
         Ok(self.fold_or_add(op, inputs, vec![ty])?.remove(0))
     }
 
-    /// The graph that computes `outputs`, and the notes.
-    pub fn finish(&self, name: &str, outputs: &[(&str, Value)]) -> (Graph, Vec<String>) {
+    /// The graph that computes `outputs`.
+    pub fn finish(&self, name: &str, outputs: &[(&str, Value)]) -> Converted {
         let state = &mut *self.0.borrow_mut();
         let frame = state.frames.pop().unwrap_or_default();
         let graph = frame.finish(name, outputs, &state.names);
@@ -211,11 +230,13 @@ impl Builder {
                 state.notes.push(format!("the name '{wanted}' is taken: the output is '{given}'"));
             }
         }
-        (graph, std::mem::take(&mut state.notes))
+        let mut seen = HashSet::new();
+        let notes = state.notes.iter().filter(|&note| seen.insert(note)).cloned().collect();
+        Converted { graph, notes, budget: state.budget.clone() }
     }
 
     fn fold_or_add(&self, op: Op, inputs: &[&Value], types: Vec<TensorType>) -> Result<Vec<Value>> {
-        self.spend(types.len())?;
+        self.spend(types.len() + inputs.len() / 8)?;
         let folded = self.fold(&op, inputs, &types)?;
         let name = self.result_name(&op, inputs[0]);
         // Weights stay quantized: their real values are known, but a node still computes them.
@@ -247,10 +268,11 @@ impl Builder {
         {
             return Ok(inputs[0].bytes().map(|bytes| vec![bytes.clone()]));
         }
-        if cost(op, &views, types) > MAX_FOLDED_ELEMENTS {
+        let cost = cost(op, &views, types);
+        if cost > MAX_FOLDED_ELEMENTS {
             return Ok(None);
         }
-        types.iter().try_for_each(|ty| self.reserve(ty))?;
+        self.charge(cost * size_of::<i64>())?;
         let types: Vec<_> = types.iter().collect();
         let results = qairn_ir::interpreter::evaluate(op, &views, &types)?;
         Ok(Some(results.into_iter().map(|array| array.bytes).collect()))
@@ -265,9 +287,10 @@ impl Builder {
     }
 
     fn register(&self, name: Name) -> usize {
-        let names = &mut self.0.borrow_mut().names;
-        names.push(name);
-        names.len() - 1
+        let state = &mut *self.0.borrow_mut();
+        state.count_name(&name.text);
+        state.names.push(name);
+        state.names.len() - 1
     }
 
     fn generated_name(&self, what: &str) -> Name {
@@ -300,14 +323,6 @@ pub fn count(dims: &[usize]) -> usize {
     dims.iter().fold(1, |count, &dim| count.saturating_mul(dim))
 }
 
-/// Refuses a shape past the IR's limits. Any product of the dimensions of one that passes is safe.
-pub fn check_shape(shape: &[usize]) -> Result<()> {
-    ensure!(shape.len() <= MAX_RANK, "rank {} is over the limit of {MAX_RANK}", shape.len());
-    let elements = shape.iter().fold(1, |count: usize, &dim| count.saturating_mul(dim.max(1)));
-    ensure!(elements <= MAX_ELEMENTS, "shape {shape:?} has more than {MAX_ELEMENTS} elements");
-    Ok(())
-}
-
 fn infer(op: &Op, inputs: &[&Value]) -> Result<Vec<TensorType>> {
     op.infer(&inputs.iter().map(|input| input.ty()).collect::<Vec<_>>())
 }
@@ -317,26 +332,18 @@ fn cost(op: &Op, inputs: &[ArrayView], outputs: &[TensorType]) -> usize {
     let written = outputs.iter().map(TensorType::elements).sum::<usize>();
     let read = inputs.iter().map(|input| input.ty.elements()).max().unwrap_or(0);
     match op {
-        Op::Gather { .. } | Op::Slice { .. } => written,
-        Op::Unary(_)
-        | Op::Binary(_)
-        | Op::Select
-        | Op::Reduce { .. }
+        // With a grid for each channel, all of the input is decoded first.
+        Op::Gather { .. } | Op::Slice { .. } if !inputs[0].ty.is_per_axis() => written,
+        Op::MatMul { .. } => written.saturating_mul(read),
+        Op::Reduce { .. }
         | Op::Arg { .. }
         | Op::TopK { .. }
         | Op::CumulativeSum { .. }
-        | Op::Convert
-        | Op::Cast { .. }
-        | Op::Transpose { .. }
         | Op::Concat { .. }
-        | Op::Split { .. }
-        | Op::Tile { .. }
         | Op::Pad { .. }
-        | Op::GatherElements { .. }
-        | Op::GatherNd { .. }
         | Op::ScatterElements { .. }
         | Op::ScatterNd { .. } => written.max(read),
-        Op::MatMul { .. } => written.saturating_mul(read),
+        _ if is_elementwise(op) || moves_elements(op) => written.max(read),
         _ => usize::MAX,
     }
 }

@@ -32,7 +32,7 @@ impl Grid {
 
     /// The fixed-point type that `x` has on this grid, if the IR can say it.
     fn fixed_point(&self, x: &Value, dtype: DType) -> Option<TensorType> {
-        let scales = self.scale.known()?.reals();
+        let scales = self.scale.reals().ok()?;
         let zeros = self.zero_point.as_ref().map_or(Some(vec![0]), |zero| zero.integers().ok())?;
         let len = scales.len().max(zeros.len());
         let usable = scales.iter().all(|scale| scale.is_normal() && *scale > 0.0);
@@ -117,6 +117,7 @@ impl Value {
         if let Some(ty) = grid.fixed_point(&x, dtype) {
             let codes = match x.constant() {
                 Some(weights) => {
+                    x.builder().charge(weights.bytes.len())?;
                     x.builder().constant(Array::from_reals(ty, weights.reals().into()))
                 }
                 None => x.builder().apply_as(Op::Convert, &[&x], &ty)?,

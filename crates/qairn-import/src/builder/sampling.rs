@@ -52,7 +52,7 @@ impl Value {
 
     /// The grid that `[batch, axes, axes + 1]` matrices make of an image's evenly spaced places.
     pub fn affine_grid(&self, image: &[usize], align_corners: bool) -> Result<Value> {
-        super::check_shape(image)?;
+        qairn_ir::check_shape(image)?;
         let width = image.len() + 1;
         let places = self.builder().real_table(&[count(image), width], |index| {
             let Some(axis) = (image.len() - index % width).checked_sub(1) else { return 1.0 };

@@ -1,9 +1,9 @@
 //! Ops that rearrange elements.
 
-use qairn_ir::{DType, Op, PadMode, SliceRange, broadcast_shapes};
+use qairn_ir::{DType, Op, PadMode, SliceRange, broadcast_shapes, check_shape};
 
 use super::value::resolve_axis;
-use super::{Result, Value, check_shape, count, ensure};
+use super::{Result, Value, count, ensure};
 
 impl Value {
     /// The same elements in another shape.
@@ -192,6 +192,7 @@ impl Value {
     /// Joins values along an existing axis.
     pub fn concat(parts: &[Value], axis: i64) -> Result<Value> {
         let first = parts.first().ok_or("there is nothing to join")?;
+        first.builder().spend(parts.len() / 8)?;
         // PyTorch lets an empty vector join tensors of any rank.
         let filled: Vec<_> = parts.iter().filter(|part| part.elements() > 0).collect();
         let parts = if filled.is_empty() { parts.iter().collect() } else { filled };

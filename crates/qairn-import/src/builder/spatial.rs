@@ -200,7 +200,7 @@ impl Value {
     /// `[taps, windows]`: the row-major position in `image` that each tap reads, or for the padding
     /// the one past its end.
     fn taps(&self, image: &[usize], sliding: &Sliding, output: &[usize]) -> Result<Value> {
-        super::check_shape(image)?;
+        qairn_ir::check_shape(image)?;
         let (pads, windows) = (sliding.pads(image)?, count(output));
         self.builder().table(DType::I32, &[count(&sliding.size), windows], |index| {
             let (mut tap, mut window, mut position, mut step) =

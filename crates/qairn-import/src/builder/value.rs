@@ -169,7 +169,9 @@ impl Value {
 
     /// Gives it a name from the source model, unless it has one.
     pub fn name_as(&self, name: &str) {
-        let names = &mut self.builder().0.borrow_mut().names;
+        let state = &mut *self.builder().0.borrow_mut();
+        state.count_name(name);
+        let names = &mut state.names;
         let (mut next, mut claim) = (Some(self.serial()), Claim::Source);
         while let Some(own) = next.map(|serial| &mut names[serial])
             && ![Claim::Source, claim].contains(&own.claim)
@@ -191,9 +193,10 @@ impl Value {
     }
 
     fn require_known(&self) -> Result<ArrayView<'_>> {
-        self.known().ok_or_else(|| {
+        let known = self.known().ok_or_else(|| {
             format!("'{}' must be constant, but is computed when the model runs", self.name())
-        })
+        })?;
+        self.builder().charge(self.elements() * size_of::<i64>()).map(|()| known)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The inputs and outputs of the converted graph: the model's own, or those of a cut.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use qairn_ir::{DType, TensorType};
@@ -17,6 +17,7 @@ pub struct Source<'m> {
     pub model: &'m proto::Model,
     pub graph: &'m proto::Graph,
     pub path: &'m Path,
+    pub file_len: usize,
 }
 
 type Outputs<'a> = Vec<(&'a str, Value)>;
@@ -47,7 +48,12 @@ impl Source<'_> {
         let (inputs, kept_options) = self.inputs(options, is_kept)?;
         let dtypes: Vec<_> = inputs.iter().map(|(input, dtype)| (&*input.name, *dtype)).collect();
         check_input_dtypes(&dtypes, &kept_options)?;
-        let builder = Builder::new();
+        let builder = Builder::new(self.file_len);
+        let ports = self.graph.inputs.iter().chain(&self.graph.outputs);
+        let mut codes = ports.filter_map(|port| Some(port.tensor_type()?.data_type.into()));
+        if codes.any(|code| DataType::from_code(code).is_ok_and(DataType::is_lacking_float)) {
+            builder.note("the model's float64 and bfloat16 inputs and outputs become float32");
+        }
         let declared: Vec<_> = inputs.iter().map(|(input, _)| input.clone()).collect();
         let shapes = fix_input_shapes(&builder, &declared, &kept_options)?;
 
@@ -64,9 +70,10 @@ impl Source<'_> {
         importer.lower(&plan, &mut scope);
         importer.refusals.check()?;
 
+        let own: HashMap<_, _> = self.graph.outputs.iter().map(|own| (&*own.name, own)).collect();
         let output = |&name: &&'a str| {
             builder.enter(name);
-            Ok((name, self.output(name, &scope).map_err(about(name))?))
+            Ok((name, output(name, own.get(name).copied(), &scope).map_err(about(name))?))
         };
         let outputs = outputs.iter().map(output).collect::<Result<_, Error>>()?;
         Ok((builder, outputs))
@@ -122,18 +129,6 @@ impl Source<'_> {
         }
     }
 
-    fn output(&self, name: &str, scope: &Scope) -> Result<Value, String> {
-        let value = scope.get(name).ok_or("nothing produces this output")?.tensor()?;
-        let declared = self.graph.outputs.iter().find(|output| output.name == name);
-        match declared.and_then(proto::ValueInfo::tensor_type).map(|ty| ty.data_type) {
-            None | Some(0) => Ok(value),
-            Some(code) => match DataType::from_code(code.into())?.exact()? {
-                DType::F16 => value.cast(DType::F16),
-                _ => Ok(value),
-            },
-        }
-    }
-
     fn check_names(&self, names: &[String]) -> Result<(), Error> {
         for (index, name) in names.iter().enumerate() {
             if name.is_empty() || !self.graph.defined_names().any(|defined| defined == name) {
@@ -151,10 +146,21 @@ impl Source<'_> {
     }
 }
 
+fn output(name: &str, declared: Option<&proto::ValueInfo>, scope: &Scope) -> Result<Value, String> {
+    let value = scope.get(name).ok_or("nothing produces this output")?.tensor()?;
+    match declared.and_then(proto::ValueInfo::tensor_type).map(|ty| ty.data_type) {
+        None | Some(0) => Ok(value),
+        Some(code) => match DataType::from_code(code.into())?.passed()? {
+            DType::F16 => value.cast(DType::F16),
+            _ => Ok(value),
+        },
+    }
+}
+
 fn declared(info: &proto::ValueInfo) -> Result<Input, Error> {
     let ty = info.tensor_type().ok_or_else(|| "only tensors can be inputs".to_owned());
     let ty = ty.map_err(about(&info.name))?;
-    let dtype = DataType::from_code(ty.data_type.into()).and_then(DataType::exact);
+    let dtype = DataType::from_code(ty.data_type.into()).and_then(DataType::passed);
     let dim = |dim: &proto::Dimension| match dim.value.map(usize::try_from) {
         Some(Ok(len)) => Dim::Fixed(len),
         _ => Dim::Open(Some(dim.symbol.clone()).filter(|symbol| !["", "?"].contains(&&**symbol))),

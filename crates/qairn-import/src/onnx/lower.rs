@@ -1,5 +1,6 @@
 //! Walks a graph, a subgraph or a function, and converts each node that is needed.
 
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::rc::Rc;
@@ -12,11 +13,10 @@ use super::schedule::{Schedule, reads, schedule};
 use super::tensor::{self, DataType};
 use super::{ops, proto};
 use crate::builder::{Builder, Result, Value, ensure};
+use crate::limits::{BYTES_PER_OP, MAX_CALL_DEPTH};
 use crate::refusals::Refusals;
 use crate::{Error, Refusal};
 
-/// How deep functions and subgraphs may nest.
-const MAX_DEPTH: usize = 48;
 /// What a refusal says when other shapes would not help.
 const UNSUPPORTED: &str = "not supported";
 
@@ -53,7 +53,7 @@ pub struct Scope<'s> {
     /// A subgraph sees the names around it; a function does not.
     outer: Option<&'s Scope<'s>>,
     /// In a function, the attributes of its call.
-    pub arguments: &'s [(&'s str, &'s proto::Attribute)],
+    pub arguments: Option<&'s HashMap<&'s str, &'s proto::Attribute>>,
     pub opset: i64,
     /// Goes before the names of nodes and tensors, which repeat from call to call.
     prefix: String,
@@ -63,7 +63,7 @@ pub struct Scope<'s> {
 impl Scope<'_> {
     pub fn root(opset: i64) -> Self {
         let (slots, prefix) = (HashMap::new(), String::new());
-        Self { slots, outer: None, arguments: &[], opset, prefix, depth: 0 }
+        Self { slots, outer: None, arguments: None, opset, prefix, depth: 0 }
     }
 
     pub fn get(&self, name: &str) -> Option<&Slot> {
@@ -93,7 +93,9 @@ pub struct Importer<'m> {
 
     files: ExternalFiles<'m>,
     functions: HashMap<[&'m str; 3], &'m proto::Function>,
-    pub refusals: Refusals<proto::Node>,
+    pub refusals: Refusals,
+    /// The functions that have been searched for unknown ops.
+    searched: RefCell<HashSet<*const proto::Function>>,
 }
 
 impl<'m> Importer<'m> {
@@ -103,7 +105,8 @@ impl<'m> Importer<'m> {
             builder,
             files: ExternalFiles::beside(path),
             functions: model.functions.iter().map(|function| (key(function), function)).collect(),
-            refusals: Refusals::new(),
+            refusals: Refusals::default(),
+            searched: RefCell::default(),
         }
     }
 
@@ -116,28 +119,23 @@ impl<'m> Importer<'m> {
     ) -> std::result::Result<(), Error> {
         let is_read = |tensor: &proto::Tensor| plan.read.contains(tensor.name.as_str());
         for tensor in graph.initializers.iter().filter(|tensor| is_read(tensor)) {
-            scope.bind(&tensor.name, self.load(tensor, scope)?);
+            scope.bind(&tensor.name, self.load(tensor)?);
         }
         for sparse in graph.sparse_initializers.iter().filter(|sparse| is_read(&sparse.values)) {
             self.builder.enter(&sparse.values.name);
-            let (values, indices) =
-                (self.load(&sparse.values, scope)?, self.load(&sparse.indices, scope)?);
+            let (values, indices) = (self.load(&sparse.values)?, self.load(&sparse.indices)?);
             let dense = densify(&values, &indices, &sparse.dims);
             scope.bind(&sparse.values.name, dense.map_or_else(Slot::Unreadable, Slot::Tensor));
         }
         Ok(())
     }
 
-    pub fn load(&self, tensor: &proto::Tensor, scope: &Scope) -> std::result::Result<Slot, Error> {
+    pub fn load(&self, tensor: &proto::Tensor) -> std::result::Result<Slot, Error> {
         let data_type = match DataType::from_code(tensor.data_type.into()) {
             Ok(data_type) => data_type,
             Err(reason) => return Ok(Slot::Unreadable(reason)),
         };
-        let array = tensor::decode(tensor, data_type, &self.files)?;
-        // A body's tensors are decoded again at each visit.
-        if scope.depth > 0 && array.bytes.as_ptr() != tensor.raw.as_ptr() && !tensor.is_external {
-            self.builder.reserve(&array.ty).map_err(Error::Malformed)?;
-        }
+        let array = tensor::decode(tensor, data_type, &self.files, &self.builder)?;
         let value = self.builder.constant(array);
         Ok(match data_type {
             DataType::Packed { .. } => Slot::Packed(value, data_type),
@@ -150,21 +148,22 @@ impl<'m> Importer<'m> {
         for &source in &plan.nodes {
             let failures = self.refusals.failures();
             let has_failed = |name| matches!(scope.get(name), Some(Slot::Failed));
-            let outputs =
-                if self.builder.is_exhausted() || reads(source).into_iter().any(has_failed) {
-                    self.refuse_unknown(source, scope, &mut HashSet::new());
-                    self.refusals.count_failure();
+            let is_moot = failures > 0 && self.builder.is_exhausted()
+                || reads(source).into_iter().any(has_failed);
+            let outputs = if is_moot {
+                self.refuse_unknown(source, scope);
+                self.refusals.count_failure();
+                Vec::new()
+            } else {
+                self.builder.enter(&scope.label(source));
+                self.convert(&Node::new(self, scope, source, plan)).unwrap_or_else(|reason| {
+                    // A node that fails because of one in its body is not worth a line of its own.
+                    if self.refusals.failures() == failures {
+                        self.refuse(source, scope, reason);
+                    }
                     Vec::new()
-                } else {
-                    self.builder.enter(&scope.label(source));
-                    self.convert(&Node::new(self, scope, source, plan)).unwrap_or_else(|reason| {
-                        // A node that fails because of one in its body is not worth a line of its own.
-                        if self.refusals.failures() == failures {
-                            self.refuse(source, scope, reason);
-                        }
-                        Vec::new()
-                    })
-                };
+                })
+            };
             let outputs = outputs.into_iter().chain(std::iter::repeat(Slot::Failed));
             for (name, slot) in source.outputs.iter().zip(outputs) {
                 // After a cut, one of a node's outputs may already be bound to an input.
@@ -185,7 +184,7 @@ impl<'m> Importer<'m> {
         let (wanted, given) = (graph.inputs.len(), arguments.len());
         ensure!(wanted == given, "its body takes {wanted} inputs, but is given {given}");
         let outputs: Vec<_> = graph.outputs.iter().map(|output| output.name.as_str()).collect();
-        self.builder.spend(1 + graph.nodes.len() + graph.initializers.len())?;
+        self.builder.spend(1 + graph.bulk() / BYTES_PER_OP)?;
         let (plan, mut scope) = (schedule(&graph.nodes, &outputs, &[])?, outer.nested());
         self.load_weights(graph, &plan, &mut scope).map_err(|error| error.to_string())?;
         for (input, slot) in graph.inputs.iter().zip(arguments) {
@@ -207,6 +206,7 @@ impl<'m> Importer<'m> {
     }
 
     fn convert(&self, node: &Node) -> Result<Vec<Slot>> {
+        self.builder.spend(0)?;
         let outputs = match (ops::find(node.source), self.function(node.source)) {
             (_, Some(function)) => self.call(function, node)?,
             (Some(entry), None) => {
@@ -223,10 +223,10 @@ impl<'m> Importer<'m> {
     fn call(&self, function: &proto::Function, node: &Node) -> Result<Vec<Slot>> {
         let defaults =
             function.defaults.iter().map(|attribute| (attribute.name.as_str(), attribute));
-        let arguments: Vec<_> = node.attributes().chain(defaults).collect();
+        let arguments = defaults.chain(node.attributes()).collect();
         let mut scope = Scope {
             outer: None,
-            arguments: &arguments,
+            arguments: Some(&arguments),
             opset: proto::standard_opset(&function.opsets).unwrap_or(node.scope.opset),
             prefix: format!("{}/", node.scope.label(node.source)),
             ..node.scope.nested()
@@ -235,12 +235,15 @@ impl<'m> Importer<'m> {
             scope.bind(name, node.slot(index)?);
         }
         let outputs: Vec<_> = function.outputs.iter().map(String::as_str).collect();
-        self.builder.spend(1 + function.nodes.len())?;
+        self.builder.spend(1 + function.bulk() / BYTES_PER_OP)?;
         self.lower_body(&schedule(&function.nodes, &outputs, &[])?, scope, &outputs)
     }
 
     fn lower_body(&self, plan: &Schedule, mut scope: Scope, outputs: &[&str]) -> Result<Vec<Slot>> {
-        ensure!(scope.depth <= MAX_DEPTH, "functions and subgraphs nest over {MAX_DEPTH} deep");
+        ensure!(
+            scope.depth <= MAX_CALL_DEPTH,
+            "functions and subgraphs nest over {MAX_CALL_DEPTH} deep, the limit"
+        );
         self.lower(plan, &mut scope);
         let output = |&name: &&str| match scope.get(name) {
             None | Some(Slot::Failed) => Err(format!("its body doesn't produce '{name}'")),
@@ -256,17 +259,14 @@ impl<'m> Importer<'m> {
     }
 
     /// Reports the unknown ops in and under a node whose inputs are lost.
-    fn refuse_unknown(
-        &self,
-        node: &proto::Node,
-        scope: &Scope,
-        seen: &mut HashSet<*const proto::Function>,
-    ) {
+    fn refuse_unknown(&self, node: &proto::Node, scope: &Scope) {
         let mut pending = vec![node];
         while let Some(node) = pending.pop() {
             pending.extend(node.subgraphs().flat_map(|graph| &graph.nodes));
             match self.function(node) {
-                Some(function) if seen.insert(function) => pending.extend(&function.nodes),
+                Some(function) if self.searched.borrow_mut().insert(function) => {
+                    pending.extend(&function.nodes)
+                }
                 None if ops::find(node).is_none() => self.refuse(node, scope, unknown_op(node)),
                 _ => {}
             }
@@ -275,7 +275,7 @@ impl<'m> Importer<'m> {
 
     fn refuse(&self, source: &proto::Node, scope: &Scope, reason: String) {
         self.refusals.count_failure();
-        self.refusals.add(source, || Refusal {
+        self.refusals.add_once(source, || Refusal {
             node: scope.label(source),
             op: source.qualified_op(),
             reason,

@@ -19,28 +19,27 @@ use std::path::Path;
 
 use bytes::Bytes;
 use prost::Message;
-use qairn_ir::Graph;
 
 pub use updatable::initializers;
 
-use crate::{Error, Options};
+use crate::{Converted, Error, Options};
 
 /// The newest version of the standard ops that the importer was written against.
 const NEWEST_OPSET: i64 = 29;
 
-/// The naive graph of the model that was mapped from `path`, and the notes.
+/// The naive graph of the model that was mapped from `path`.
 pub fn import(
     bytes: Bytes,
     path: &Path,
     name: &str,
     options: &Options,
-) -> Result<(Graph, Vec<String>), Error> {
-    let model = decode(bytes)?;
+) -> Result<Converted, Error> {
+    let (file_len, model) = (bytes.len(), decode(bytes)?);
     let graph = model.graph.as_ref().ok_or_else(|| foreign("it has no graph"))?;
     if model.opsets.is_empty() {
         return Err(foreign("it imports no opset"));
     }
-    let source = interface::Source { model: &model, graph, path };
+    let source = interface::Source { model: &model, graph, path, file_len };
     let (builder, outputs) = source.build(options)?;
     if let Some(opset) = proto::standard_opset(&model.opsets).filter(|&v| v > NEWEST_OPSET) {
         builder.note(format!("opset {opset} is read as opset {NEWEST_OPSET}, the newest known"));

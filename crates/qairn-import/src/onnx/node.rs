@@ -31,8 +31,8 @@ impl<'a> Node<'a> {
         plan: &'a Schedule<'a>,
     ) -> Self {
         let resolve = |own: &'a proto::Attribute| {
-            let passed = || scope.arguments.iter().find(|(name, _)| *name == own.reference);
-            let attribute = if own.reference.is_empty() { own } else { passed()?.1 };
+            let passed = || scope.arguments?.get(own.reference.as_str()).copied();
+            let attribute = if own.reference.is_empty() { own } else { passed()? };
             Some((own.name.as_str(), attribute, Cell::new(false)))
         };
         Self {
@@ -121,6 +121,7 @@ impl<'a> Node<'a> {
         let found = self.attributes().find(|&(own, _)| own == name).map(|(_, found)| found);
         let fits = found.is_none_or(|found| [0, kind as i32].contains(&found.kind));
         ensure!(fits, "its attribute '{name}' must be of type {kind:?}");
+        self.builder.charge(found.map_or(0, proto::Attribute::listed_bytes))?;
         Ok(found)
     }
 
@@ -205,7 +206,7 @@ impl<'a> Node<'a> {
 
     pub fn tensor(&self, name: &str) -> Result<Option<Slot>> {
         let stored = self.attribute(name, AttributeKind::Tensor)?.and_then(|a| a.tensor.as_ref());
-        let load = |tensor| self.importer.load(tensor, self.scope).map_err(|e| e.to_string());
+        let load = |tensor| self.importer.load(tensor).map_err(|e| e.to_string());
         stored.map(|tensor| load(tensor)).transpose()
     }
 

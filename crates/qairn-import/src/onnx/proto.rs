@@ -198,7 +198,38 @@ pub struct Dimension {
     pub symbol: String,
 }
 
+/// About the bytes that go into handling some names: their own, and a share for each.
+fn bulk<'a>(names: impl Iterator<Item = &'a str>) -> usize {
+    names.map(|name| 16 + name.len()).sum()
+}
+
+impl Function {
+    /// As [`Graph::bulk`].
+    pub fn bulk(&self) -> usize {
+        let defaults = self.defaults.iter().map(|attribute| &attribute.name);
+        let names = self.inputs.iter().chain(&self.outputs).chain(defaults);
+        bulk(names.map(String::as_str))
+            + self.nodes.iter().map(Node::bulk).sum::<usize>()
+            + 16 * self.opsets.len()
+    }
+}
+
+impl Attribute {
+    /// The size of its list or its text.
+    pub fn listed_bytes(&self) -> usize {
+        let texts: usize = self.texts.iter().map(|text| 1 + text.len()).sum();
+        size_of_val(&self.floats[..]) + size_of_val(&self.ints[..]) + self.text.len() + texts
+    }
+}
+
 impl Node {
+    fn bulk(&self) -> usize {
+        let attributes = self.attributes.iter().flat_map(|own| [&own.name, &own.reference]);
+        let names = [&self.name, &self.op_type, &self.domain, &self.overload].into_iter();
+        let names = names.chain(&self.inputs).chain(&self.outputs).chain(attributes);
+        bulk(names.map(String::as_str)) + self.subgraphs().map(Graph::bulk).sum::<usize>()
+    }
+
     /// What errors and profiles call it: its name, or else that of its first output.
     pub fn label(&self) -> &str {
         let mut names = std::iter::once(&self.name).chain(&self.outputs);
@@ -219,6 +250,12 @@ impl Node {
 }
 
 impl Graph {
+    /// About the bytes that each visit goes through, apart from data.
+    pub fn bulk(&self) -> usize {
+        let ports = self.inputs.iter().chain(&self.outputs).map(|port| port.name.as_str());
+        bulk(ports.chain(self.weight_names())) + self.nodes.iter().map(Node::bulk).sum::<usize>()
+    }
+
     /// The names of its inputs, weights and nodes' outputs.
     pub fn defined_names(&self) -> impl Iterator<Item = &str> {
         let inputs = self.inputs.iter().map(|input| &input.name);

@@ -2,12 +2,12 @@
 
 use bytes::Bytes;
 use half::{bf16, f16};
-use qairn_ir::{Array, DType, TensorType};
+use qairn_ir::{Array, DType, TensorType, check_shape};
 
 use super::external::ExternalFiles;
 use super::proto;
 use crate::Error;
-use crate::builder::{Result, check_shape, count};
+use crate::builder::{Builder, Result, count};
 
 /// An element type of ONNX.
 #[derive(Clone, Copy, PartialEq)]
@@ -72,6 +72,16 @@ impl DataType {
         Err(format!("{name} elements are supported only in weights; use {}", self.widened().name()))
     }
 
+    /// The type in which an input or an output is passed.
+    pub fn passed(self) -> Result<DType> {
+        if self.is_lacking_float() { Ok(DType::F32) } else { self.exact() }
+    }
+
+    /// Whether it is a float that the IR doesn't have.
+    pub fn is_lacking_float(self) -> bool {
+        matches!(self, Self::Float64 | Self::BFloat16)
+    }
+
     fn bits(self) -> usize {
         match self {
             Self::Native(dtype) => 8 * dtype.size(),
@@ -94,12 +104,13 @@ pub fn decode(
     tensor: &proto::Tensor,
     data_type: DataType,
     files: &ExternalFiles,
+    builder: &Builder,
 ) -> std::result::Result<Array, Error> {
     let malformed = |reason| Error::Malformed(format!("tensor '{}': {reason}", tensor.name));
     let shape = shape(&tensor.dims).map_err(malformed)?;
     let needed = (count(&shape) * data_type.bits()).div_ceil(8);
     let bytes = match tensor.is_external {
-        true => files.bytes(tensor, needed)?,
+        true => files.bytes(tensor, needed, builder)?,
         false if tensor.raw.is_empty() => listed_bytes(tensor, data_type.bits().div_ceil(8)),
         false => tensor.raw.clone(),
     };
@@ -108,6 +119,11 @@ pub fn decode(
         return Err(malformed(format!("shape {shape:?} needs {needed} bytes, but it has {found}")));
     }
     let ty = TensorType::new(data_type.widened(), shape);
+    // Tensors may share external data, and those of a loop's body are decoded at each visit.
+    let is_mapped = tensor.is_external || !tensor.raw.is_empty();
+    if !is_mapped || data_type != DataType::Native(ty.dtype) || ty.dtype == DType::Bool {
+        builder.reserve(&ty).map_err(malformed)?;
+    }
     Ok(match data_type {
         DataType::Native(DType::F16) => widen(ty, &bytes, |le| f16::from_le_bytes(le).to_f32()),
         DataType::BFloat16 => widen(ty, &bytes, |le| bf16::from_le_bytes(le).to_f32()),

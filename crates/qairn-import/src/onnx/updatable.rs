@@ -12,17 +12,17 @@ use crate::{Error, map_file};
 
 /// The values of the initializers among `names`, each of which must be a tensor of the ONNX model.
 pub fn initializers(path: &Path, names: &[String]) -> Result<Vec<(String, Array)>, Error> {
-    let model = decode(map_file(path).map_err(|cause| Error::Read { path: path.into(), cause })?)?;
+    let bytes = map_file(path).map_err(|cause| Error::Read { path: path.into(), cause })?;
+    let (builder, model) = (Builder::new(bytes.len()), decode(bytes)?);
     let empty = proto::Graph::default();
     let graph = model.graph.as_ref().unwrap_or(&empty);
     let defined: HashSet<_> = graph.defined_names().collect();
     if let Some(name) = names.iter().find(|name| !defined.contains(name.as_str())) {
         return Err(Error::Option(format!("no tensor is named '{name}'")));
     }
-    let (importer, wanted) =
-        (Importer::new(&model, path, Builder::new()), HashSet::<_>::from_iter(names));
+    let (importer, wanted) = (Importer::new(&model, path, builder), HashSet::<_>::from_iter(names));
     let read = |tensor: &proto::Tensor| {
-        let value = importer.load(tensor, &Scope::root(0))?.tensor().map_err(Error::Malformed)?;
+        let value = importer.load(tensor)?.tensor().map_err(Error::Malformed)?;
         match value.known().filter(|known| known.ty.dtype.is_float()) {
             Some(known) => {
                 Ok((tensor.name.clone(), Array::new(value.shape(), known.reals().into())))

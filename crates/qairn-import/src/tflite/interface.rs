@@ -48,7 +48,7 @@ pub fn build(entry: &Entry, options: &Options) -> Result<(Builder, Vec<(String, 
     let types = types.map_err(Error::Malformed)?;
     let dtypes: Vec<_> = inputs.iter().zip(&types).map(|(i, ty)| (&*i.name, ty.dtype)).collect();
     check_input_dtypes(&dtypes, &kept)?;
-    let builder = Builder::new();
+    let builder = Builder::new(entry.model.file_len);
     let shapes = fix_input_shapes(&builder, &declared, &kept)?;
     let importer = Importer::new(entry.model, builder.clone());
     let mut scope = Scope::root(entry.index);

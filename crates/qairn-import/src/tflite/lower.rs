@@ -11,10 +11,9 @@ use super::ops;
 use super::schema::{Model, Operator, Tensor};
 use crate::Refusal;
 use crate::builder::{Builder, Result, Value, ensure};
+use crate::limits::{BYTES_PER_OP, MAX_CALL_DEPTH};
 use crate::refusals::Refusals;
 
-/// How deep subgraphs may call each other.
-const MAX_DEPTH: usize = 32;
 const UNSUPPORTED: &str = "not supported";
 
 /// What a tensor's index stands for.
@@ -70,7 +69,7 @@ pub struct Importer<'m> {
     /// The variables that start from an input.
     fed: RefCell<HashMap<String, Value>>,
     writes: Cell<usize>,
-    pub refusals: Refusals<Operator<'m>>,
+    pub refusals: Refusals,
 }
 
 impl<'m> Importer<'m> {
@@ -82,7 +81,7 @@ impl<'m> Importer<'m> {
             variables: RefCell::default(),
             fed: RefCell::default(),
             writes: Cell::default(),
-            refusals: Refusals::new(),
+            refusals: Refusals::default(),
         }
     }
 
@@ -174,7 +173,7 @@ impl<'m> Importer<'m> {
         let (graph, depth) = (&self.model.subgraphs[subgraph], outer.depth + 1);
         let (wanted, given) = (graph.inputs.len(), arguments.len());
         ensure!(wanted == given, "its subgraph takes {wanted} inputs, but is given {given}");
-        ensure!(depth <= MAX_DEPTH, "subgraphs nest more than {MAX_DEPTH} deep, the limit");
+        ensure!(depth <= MAX_CALL_DEPTH, "subgraphs nest over {MAX_CALL_DEPTH} deep, the limit");
         self.builder.spend(1 + given + graph.operators.len() + graph.outputs.len())?;
         let slots = graph.inputs.iter().copied().zip(arguments.iter().cloned()).collect();
         let mut scope = Scope { subgraph, slots, prefix: format!("subgraph_{subgraph}/"), depth };
@@ -192,6 +191,12 @@ impl<'m> Importer<'m> {
 
     fn convert(&self, operator: &'m Operator<'m>, scope: &Scope) -> Result<Vec<Slot>> {
         let entry = ops::find(&operator.name).ok_or(UNSUPPORTED)?;
+        // Operators may share large operands and options, and a loop visits them again and again.
+        let operands = operator.inputs.iter().flatten().chain(&operator.outputs);
+        let bulk = |tensor: &Tensor| tensor.name.len() + tensor.quantization.scales.len();
+        let bulk: usize = operands.map(|&index| bulk(self.tensor(index, scope))).sum();
+        let listed = 16 * (operator.inputs.len() + operator.outputs.len());
+        self.builder.spend((bulk + listed + operator.custom_options.len()) / BYTES_PER_OP)?;
         self.builder.enter(&self.label(operator, scope));
         let outputs = entry.convert(&Node::new(self, scope, operator)?)?;
         let (listed, given) = (operator.outputs.len(), outputs.len());
@@ -225,7 +230,7 @@ impl<'m> Importer<'m> {
     }
 
     fn refuse(&self, operator: &'m Operator<'m>, node: String, reason: String) {
-        self.refusals.add(operator, || Refusal { node, op: (*operator.name).into(), reason });
+        self.refusals.add_once(operator, || Refusal { node, op: (*operator.name).into(), reason });
     }
 }
 

@@ -13,23 +13,15 @@ mod schema;
 mod sparse;
 mod tensor;
 
-use std::path::Path;
-
 use bytes::Bytes;
 use qairn_flatbuffer::Buffer;
-use qairn_ir::Graph;
 
-use crate::{Error, Options};
+use crate::{Converted, Error, Options};
 
-/// The naive graph of the mapped model, and the notes.
-pub fn import(
-    bytes: Bytes,
-    _: &Path,
-    name: &str,
-    options: &Options,
-) -> Result<(Graph, Vec<String>), Error> {
-    let buffer = Buffer::new("it", &bytes);
-    let model = schema::Model::read(&buffer, &bytes).map_err(|fault| {
+/// The naive graph of the mapped model.
+pub fn import(bytes: &Bytes, name: &str, options: &Options) -> Result<Converted, Error> {
+    let buffer = Buffer::new("it", bytes);
+    let model = schema::Model::read(&buffer, bytes).map_err(|fault| {
         Error::Malformed(format!("the TFLite model is cut or damaged: {fault}"))
     })?;
     let (builder, outputs) = interface::build(&ports::Entry::choose(&model, options)?, options)?;

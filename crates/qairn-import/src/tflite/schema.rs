@@ -15,6 +15,7 @@ const VERSION: u32 = 3;
 pub struct Model<'m> {
     pub subgraphs: Vec<Subgraph<'m>>,
     pub signatures: Vec<Signature<'m>>,
+    pub file_len: usize,
 }
 
 pub struct Subgraph<'m> {
@@ -88,7 +89,7 @@ impl<'m> Model<'m> {
         };
         let subgraphs = each(subgraphs, |table| reader.subgraph(table))?;
         let signatures = each(root.tables(7)?, |table| signature(table, &subgraphs))?;
-        Ok(Self { subgraphs, signatures })
+        Ok(Self { subgraphs, signatures, file_len: file.len() })
     }
 }
 
@@ -108,6 +109,12 @@ impl<'m> Reader<'m> {
         let list = |field| each(table.scalars::<i32>(field)?, |i| checked("tensor", i, count));
         let (inputs, outputs) = (list(1)?, list(2)?);
         let operators = each(table.tables(3)?, |table| self.operator(table, count))?;
+
+        for &port in inputs.iter().chain(&outputs) {
+            let Tensor { name, shape, open_shape, quantization, .. } = &tensors[port];
+            table
+                .charge(name.len() + shape.len() + open_shape.len() + quantization.scales.len())?;
+        }
 
         // Names are optional and may repeat. The inputs and outputs have the first claim.
         let (mut taken, mut visited) = (HashSet::new(), HashSet::new());

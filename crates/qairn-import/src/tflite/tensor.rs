@@ -1,10 +1,10 @@
 //! A stored tensor's type and value in the IR's terms.
 
-use qairn_ir::{Array, DType, Encoding, Quant, TensorType};
+use qairn_ir::{Array, DType, Encoding, Quant, TensorType, check_shape};
 
 use super::schema::Tensor;
 use super::sparse::densify;
-use crate::builder::{Builder, Result, Value, check_shape, ensure};
+use crate::builder::{Builder, Result, Value, ensure};
 
 const INT4: u8 = 17;
 

@@ -9,10 +9,7 @@ use zip::read::{ArchiveOffset, Config};
 use zip::{CompressionMethod, ZipArchive};
 
 use crate::builder::{Result, ensure};
-
-/// A file may unpack and decode to this many bytes, and this many times its own size.
-const ALLOWANCE: usize = 32 << 20;
-const MAX_GROWTH: usize = 8;
+use crate::limits::{BASE_UNPACKED, MAX_GROWTH};
 
 pub struct Archive {
     bytes: Bytes,
@@ -60,9 +57,9 @@ impl Archive {
         Ok(entry)
     }
 
-    /// Counts bytes that are about to be read or made against the limit.
-    pub fn charge(&self, bytes: usize) -> Result<()> {
-        let limit = ALLOWANCE + MAX_GROWTH * self.bytes.len();
+    /// Counts bytes that are about to be read against the limit.
+    fn charge(&self, bytes: usize) -> Result<()> {
+        let limit = BASE_UNPACKED + MAX_GROWTH * self.bytes.len();
         let used = self.used.get().saturating_add(bytes);
         ensure!(used <= limit, "it expands past {limit} bytes, the limit for a file of its size");
         self.used.set(used);

@@ -81,7 +81,7 @@ fn format(text: &str, values: &[Datum]) -> Datum {
     let text = format!("{text:.300}");
     let text: String =
         text.split("{}").zip(values).map(|(part, value)| part.to_owned() + &value).collect();
-    text.as_str().into()
+    format!("{text:.300}").as_str().into()
 }
 
 /// Collections are compared one level deep, as shapes are.

@@ -9,9 +9,7 @@ use qairn_ir::TensorType;
 
 use super::tensor::Tensor;
 use crate::builder::{Builder, Result, Value, ensure};
-
-/// How deep inputs and outputs may nest.
-const MAX_NESTING: usize = 16;
+use crate::limits::{BYTES_PER_OP, MAX_TEXT, MAX_VALUE_DEPTH};
 
 #[derive(Clone)]
 pub enum Datum {
@@ -128,7 +126,7 @@ impl Datum {
     /// The text under which a dict keeps this key.
     pub fn key(&self) -> Result<Rc<str>> {
         match self {
-            Self::Text(text) if text.len() <= 1024 => Ok(text.clone()),
+            Self::Text(text) => Ok(text.clone()),
             Self::Int(_) | Self::Bool(_) | Self::Float(_) => Ok(self.to_string().into()),
             _ => Err(format!("{self} cannot be a key")),
         }
@@ -155,7 +153,7 @@ impl Datum {
         name: &str,
         visit: &mut dyn FnMut(&str, &Datum) -> Result<Datum>,
     ) -> Result<Datum> {
-        self.map_within(MAX_NESTING, builder, name, visit)
+        self.map_within(MAX_VALUE_DEPTH, builder, name, visit)
     }
 
     fn map_within(
@@ -166,8 +164,8 @@ impl Datum {
         visit: &mut dyn FnMut(&str, &Datum) -> Result<Datum>,
     ) -> Result<Datum> {
         let Self::Items(items) = self else { return visit(name, self) };
-        ensure!(depth > 0, "'{name}' nests over {MAX_NESTING} deep");
-        builder.spend(1 + items.len())?;
+        ensure!(depth > 0, "'{name}' nests over {MAX_VALUE_DEPTH} deep, the limit");
+        builder.spend(1 + items.len() * (1 + name.len() / BYTES_PER_OP))?;
         let (copy, keys) = (Items::new(items.class.clone()), items.keys());
         for (index, value) in items.to_vec().iter().enumerate() {
             let key = keys.get(index).map_or_else(|| Ok(index.to_string().into()), Self::key)?;
@@ -209,7 +207,17 @@ macro_rules! datum_from {
 }
 datum_from!(bool => Self::Bool, i64 => Self::Int, f64 => Self::Float, Tensor => Self::Tensor);
 datum_from!(usize => |len| Self::Int(len as i64), Value => |x| Self::Tensor(Tensor::new(x)));
-datum_from!(&str => |text: &str| Self::Text(text.into()));
+
+impl From<&str> for Datum {
+    fn from(text: &str) -> Self {
+        match text.len() {
+            ..=MAX_TEXT => Self::Text(text.into()),
+            len => Self::Unusable(
+                format!("a string of {len} bytes is over the limit of {MAX_TEXT}").into(),
+            ),
+        }
+    }
+}
 
 /// A Rust type that an argument can be read as.
 pub trait FromDatum: Sized {

@@ -17,30 +17,22 @@ mod tensor;
 mod tests;
 mod weights;
 
-use std::path::Path;
-
 use bytes::Bytes;
-use qairn_ir::Graph;
 
-use crate::{Error, Options};
+use crate::{Converted, Error, Options};
 use archive::Archive;
 use session::Session;
 
 const HOW_TO_EXPORT: &str = "Build the model in Python, load its weights, and save it with \
     torch.export.save(torch.export.export(model.eval(), example_inputs), 'model.pt2')";
 
-/// The naive graph of a model that is a zip or a pickle, and the notes.
-pub fn import(
-    bytes: Bytes,
-    _: &Path,
-    name: &str,
-    options: &Options,
-) -> Result<(Graph, Vec<String>), Error> {
+/// The naive graph of a model that is a zip or a pickle.
+pub fn import(bytes: Bytes, name: &str, options: &Options) -> Result<Converted, Error> {
     if !bytes.starts_with(b"PK") {
         return Err(without_graph(&bytes));
     }
+    let session = Session::new(options, bytes.len());
     let archive = Archive::open(bytes).map_err(damaged)?;
-    let session = Session::new(options);
     let outputs = if archive.has("archive_format")
         || archive.has("serialized_exported_program.json")
     {

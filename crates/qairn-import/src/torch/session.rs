@@ -10,12 +10,10 @@ use super::datum::Datum;
 use super::tensor::Tensor;
 use super::{aten, builtins};
 use crate::builder::{Builder, DeclaredInput, Value, fix_input_shapes};
-use crate::{Error, Options, Refusal};
+use crate::refusals::Refusals;
+use crate::{Converted, Error, Options, Refusal};
 
 type Result<T, E = String> = std::result::Result<T, E>;
-
-/// The most refusals that are listed.
-const MAX_REFUSALS: usize = 1000;
 
 #[derive(Default)]
 pub struct Arguments {
@@ -36,13 +34,13 @@ pub struct Session<'o> {
     inputs: RefCell<Vec<(String, Tensor)>>,
     /// The tensors that the options name, as they were when they were made.
     named: RefCell<HashMap<String, Datum>>,
-    refusals: RefCell<Vec<Refusal>>,
+    refusals: Refusals,
 }
 
 impl<'o> Session<'o> {
-    pub fn new(options: &'o Options) -> Self {
+    pub fn new(options: &'o Options, file_len: usize) -> Self {
         let (inputs, named, refusals) = Default::default();
-        Self { builder: Builder::new(), options, inputs, named, refusals }
+        Self { builder: Builder::new(file_len), options, inputs, named, refusals }
     }
 
     /// The shapes of the model's own inputs.
@@ -82,6 +80,7 @@ impl<'o> Session<'o> {
     }
 
     fn apply(&self, op: &str, arguments: &Arguments) -> Result<Datum> {
+        self.builder.spend(0)?;
         let name = op.strip_prefix("aten.").or_else(|| op.strip_prefix("prim.")).unwrap_or(op);
         if let Some(result) = builtins::apply(&self.builder, name, &arguments.positional) {
             return result;
@@ -90,10 +89,8 @@ impl<'o> Session<'o> {
     }
 
     pub fn refuse(&self, node: &str, op: &str, reason: String) -> Datum {
-        let mut refusals = self.refusals.borrow_mut();
-        let is_repeat = self.builder.is_exhausted() && !refusals.is_empty();
-        if refusals.len() < MAX_REFUSALS && !is_repeat {
-            refusals.push(Refusal { node: node.into(), op: op.into(), reason });
+        if !self.has_given_up() {
+            self.refusals.add(Refusal { node: node.into(), op: op.into(), reason });
         }
         Datum::Failed
     }
@@ -103,7 +100,12 @@ impl<'o> Session<'o> {
     }
 
     pub fn has_refused(&self) -> bool {
-        !self.refusals.borrow().is_empty()
+        !self.refusals.is_empty()
+    }
+
+    /// Whether a node has been refused for the limit on ops, as all that follow would be.
+    pub fn has_given_up(&self) -> bool {
+        self.has_refused() && self.builder.is_exhausted()
     }
 
     /// Names a result. If the graph is cut there, gives the new input in its place.
@@ -124,18 +126,14 @@ impl<'o> Session<'o> {
     }
 
     /// The graph that gives the model's outputs, or those that the options ask for.
-    pub fn finish(
-        &self,
-        name: &str,
-        mut outputs: Vec<Output>,
-    ) -> Result<(Graph, Vec<String>), Error> {
+    pub fn finish(&self, name: &str, mut outputs: Vec<Output>) -> Result<Converted, Error> {
         let is_cut = !self.options.inputs.is_empty() || !self.options.outputs.is_empty();
-        let refusals = self.refusals.take();
+
         let chosen = self.choose(&mut outputs);
         // What lies beyond a cut may be refused.
         let is_lost = chosen.is_err() || outputs.iter().any(|output| output.datum.has_failed());
-        if !refusals.is_empty() && (is_lost || !is_cut) {
-            return Err(Error::Unsupported(refusals));
+        if is_lost || !is_cut {
+            self.refusals.check()?;
         }
         chosen.map_err(Error::Option)?;
         if outputs.is_empty() {
@@ -152,11 +150,11 @@ impl<'o> Session<'o> {
             let about = |reason| qairn_ir::Error::Tensor { tensor: name.clone(), reason };
             values.push((name.as_str(), value.map_err(about)?));
         }
-        let (mut graph, notes) = self.builder.finish(name, &values);
+        let mut converted = self.builder.finish(name, &values);
         if is_cut {
-            self.drop_idle_inputs(&mut graph).map_err(Error::Option)?;
+            self.drop_idle_inputs(&mut converted.graph).map_err(Error::Option)?;
         }
-        Ok((graph, notes))
+        Ok(converted)
     }
 
     fn choose(&self, outputs: &mut Vec<Output>) -> Result<()> {

@@ -11,7 +11,7 @@ use zip::{CompressionMethod, ZipWriter};
 
 use super::archive::Archive;
 use super::aten;
-use crate::{Error, Options};
+use crate::{Converted, Error, Options};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 const MARK: &str = "<!-- Generated from the importer's table: see `op_table_is_current`. -->\n";
@@ -44,8 +44,8 @@ fn zipped(entries: &Entries, method: CompressionMethod) -> Bytes {
 }
 
 fn convert(bytes: Bytes, options: &Options) -> Result<Graph, Error> {
-    let (mut graph, _) = super::import(bytes, Path::new(""), "m", options)?;
-    crate::finish::finish(&mut graph, options)?;
+    let Converted { mut graph, budget, .. } = super::import(bytes, "m", options)?;
+    crate::finish(&mut graph, options, &budget)?;
     Ok(graph)
 }
 
@@ -188,10 +188,7 @@ fn small_files_cannot_demand_much() {
         "nests over",
     );
     assert_says(&method("    return torch.arange(4000000000)".into()), "limit");
-    assert_says(
-        &error_after("weights.pt2", "model.json", |_| vec![b' '; 33 << 20]),
-        "expands past",
-    );
+    assert_says(&error_after("weights.pt2", "model.json", |_| vec![b' '; 9 << 20]), "expands past");
     assert_says(&error_after("weights.pt2", "model.json", |_| vec![b'['; 100_000]), "damaged");
     let nested = |_: &str| [&b"N"[..], &[0x85; 200_000], b"."].concat();
     assert_says(&error_after("weights.pt", "data.pkl", nested), "holds no module");
@@ -205,7 +202,8 @@ fn damaged_files_never_panic() {
         (seed >> 33) as usize % bound
     };
     let (mut converted, mut refused) = (0, 0);
-    let rounds = std::env::var("QAIRN_FUZZ_ROUNDS").map_or(12, |rounds| rounds.parse().unwrap());
+    let rounds = std::env::var("QAIRN_TEST_ROUNDS").map_or(1.0, |rounds| rounds.parse().unwrap());
+    let rounds = (12.0 * rounds) as usize + 1;
     for name in [
         "weights.pt2",
         "weights.pt",
@@ -252,7 +250,7 @@ fn damaged_files_never_panic() {
                 }
             }
             let bytes = zipped(&all, CompressionMethod::Stored);
-            match super::import(bytes, Path::new(""), "m", &Options::default()) {
+            match super::import(bytes, "m", &Options::default()) {
                 Ok(_) => converted += 1,
                 Err(_) => refused += 1,
             }

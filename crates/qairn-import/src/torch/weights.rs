@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use half::bf16;
-use qairn_ir::{Array, DType, TensorType};
+use qairn_ir::{Array, DType, TensorType, check_shape};
 
 use super::archive::Archive;
 use super::datum::Datum;
 use super::tensor::Tensor;
-use crate::builder::{Builder, Result, check_shape, count, ensure};
+use crate::builder::{Builder, Result, count, ensure};
 
 /// An element type, by the number that `c10::ScalarType` and TorchScript give it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -82,7 +82,7 @@ pub struct Stored {
 /// Loads tensors, each once however often it is tied.
 pub struct Weights<'a> {
     pub archive: &'a Archive,
-    builder: Builder,
+    pub builder: Builder,
     loaded: HashMap<Stored, Datum>,
 }
 
@@ -118,7 +118,7 @@ impl<'a> Weights<'a> {
             }
             _ => return Ok(Array { bytes: self.elements(stored, ty.dtype.size())?, ty }),
         };
-        self.archive.charge(ty.byte_len())?;
+        self.builder.reserve(&ty)?;
         Ok(Array::from_reals(ty, self.elements(stored, size)?.chunks(size).map(widen).collect()))
     }
 
@@ -140,7 +140,7 @@ impl<'a> Weights<'a> {
         if (0..shape.len()).all(is_dense) {
             return Ok(storage.slice(offset * size..offset * size + len));
         }
-        self.archive.charge(len)?;
+        self.builder.charge(len)?;
         let mut copy = Vec::with_capacity(len);
         for index in 0..len / size {
             let step = |(rest, at), (dim, stride)| (rest / dim, at + rest % dim * stride);

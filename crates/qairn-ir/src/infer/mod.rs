@@ -10,7 +10,7 @@ mod math;
 mod recurrent;
 mod spatial;
 
-use crate::{DType, MAX_ELEMENTS, MAX_RANK, Op, TensorType};
+use crate::{DType, Op, TensorType, check_shape};
 
 type Rule<T = TensorType> = Result<T, String>;
 
@@ -145,17 +145,6 @@ pub fn broadcast_shapes(a: &[usize], b: &[usize]) -> Result<Vec<usize>, String> 
         }
     }
     Ok(shape)
-}
-
-/// Checks the limits. Zeros count as ones, so that no product of some of the dimensions overflows.
-pub(crate) fn check_shape(shape: &[usize]) -> Rule<()> {
-    if shape.len() > MAX_RANK {
-        return Err(format!("rank {} is over the limit of {MAX_RANK}", shape.len()));
-    }
-    if shape.iter().fold(1_usize, |count, &dim| count.saturating_mul(dim.max(1))) > MAX_ELEMENTS {
-        return Err(format!("shape {shape:?} is over the limit of {MAX_ELEMENTS} elements"));
-    }
-    Ok(())
 }
 
 fn real(role: &str, x: &TensorType) -> Rule<()> {

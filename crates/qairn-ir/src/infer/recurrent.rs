@@ -1,8 +1,8 @@
 //! Rules for recurrent layers.
 
 use super::{Rule, dims, ranked, real, shaped};
-use crate::TensorType;
-use crate::recurrent::{Gru, Lstm, MAX_STEPS, Sequence};
+use crate::recurrent::{Gru, Lstm, Sequence};
+use crate::{MAX_STEPS, TensorType};
 
 /// A layer's operands, by slot.
 struct Slots<'a, const N: usize>([Option<&'a TensorType>; N]);

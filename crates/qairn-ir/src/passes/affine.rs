@@ -110,14 +110,14 @@ impl Target {
         };
         let mut weight = None;
         if let Some(scale) = scale {
-            editor.budget.spend(editor[weight_id].ty.byte_len())?;
+            editor.budget.spend(editor[weight_id].ty.byte_len()).ok()?;
             weight = Some(scaled(&editor[weight_id].array()?, self.axis, scale)?);
             if let Some(bias) = &mut bias {
                 *bias = scaled(bias, 0, scale)?;
             }
         }
         if let Some(shift) = shift {
-            editor.budget.spend(size_of_val(&shift[..]))?;
+            editor.budget.spend(size_of_val(&shift[..])).ok()?;
             let mut sum = shift.clone();
             if let Some(bias) = &bias {
                 sum.iter_mut().zip(bias.view().reals().iter()).for_each(|(sum, bias)| *sum += bias);

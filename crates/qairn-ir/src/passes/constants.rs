@@ -34,7 +34,7 @@ impl Folder {
             }
             _ => cost(&node.op, &inputs, &outputs)?,
         };
-        editor.budget.spend(cost)?;
+        editor.budget.spend(cost).ok()?;
         let values = evaluate_shared(&node.op, &inputs, &editor.graph().types(&node.outputs))
             .map_err(|reason| self.error.get_or_insert(node.error(reason)))
             .ok()?;

@@ -4,13 +4,13 @@
 //! inputs, may add nodes before it, and says what replaces it. Readers are counted, so whatever a
 //! rewrite leaves unread disappears at once, weights included.
 
+use std::cell::OnceCell;
 use std::mem::take;
 use std::ops::Index;
 
-use super::budget::Budget;
 use super::names::Namer;
 use super::remove_unused;
-use crate::{Array, ArrayView, DType, Graph, Node, Op, Tensor, TensorId, TensorType};
+use crate::{Array, ArrayView, Budget, DType, Graph, Node, Op, Tensor, TensorId, TensorType};
 
 /// What replaces a node.
 pub enum Rewrite {
@@ -46,7 +46,7 @@ impl Rewrite {
 /// A rule that keeps no state.
 pub type Rule = fn(&mut Editor, &Node) -> Option<Rewrite>;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 struct Usage {
     /// A place in [`Editor::swept`].
     producer: Option<usize>,
@@ -54,6 +54,8 @@ struct Usage {
     readers: usize,
     is_output: bool,
     replacement: Option<TensorId>,
+    /// What [`Editor::scalar`] found.
+    scalar: OnceCell<Option<f32>>,
 }
 
 /// A graph that is being rewritten.
@@ -63,7 +65,7 @@ pub struct Editor<'g> {
     swept: Vec<Option<Node>>,
     usage: Vec<Usage>,
     namer: Namer,
-    pub budget: Budget,
+    pub budget: &'g Budget,
 }
 
 impl Index<TensorId> for Editor<'_> {
@@ -75,7 +77,7 @@ impl Index<TensorId> for Editor<'_> {
 }
 
 impl<'g> Editor<'g> {
-    pub fn new(graph: &'g mut Graph) -> Self {
+    pub fn new(graph: &'g mut Graph, budget: &'g Budget) -> Self {
         remove_unused(graph);
         let mut usage = vec![Usage::default(); graph.tensors.len()];
         for id in graph.nodes.iter().flat_map(|node| &node.inputs).chain(&graph.outputs) {
@@ -84,13 +86,7 @@ impl<'g> Editor<'g> {
         for id in &graph.outputs {
             usage[id.index()].is_output = true;
         }
-        Self {
-            namer: Namer::new(graph),
-            budget: Budget::new(graph),
-            graph,
-            swept: Vec::new(),
-            usage,
-        }
+        Self { namer: Namer::new(graph), budget, graph, swept: Vec::new(), usage }
     }
 
     /// Drops the tensors that rewrites left behind, and hands their names to their heirs.
@@ -260,8 +256,15 @@ impl<'g> Editor<'g> {
         let size = value.ty.dtype.size();
         let first = value.bytes.get(..size)?;
         let ty = value.ty.with_shape([]);
-        let is_uniform = value.bytes[size..] == value.bytes[..value.bytes.len() - size];
-        is_uniform.then(|| ArrayView { ty: &ty, bytes: first }.reals()[0])
+        *self.usage[tensor.index()].scalar.get_or_init(|| {
+            let is_uniform = value.bytes[size..] == value.bytes[..value.bytes.len() - size];
+            is_uniform.then(|| ArrayView { ty: &ty, bytes: first }.reals()[0])
+        })
+    }
+
+    /// The value of a constant, for a rule that reads all of it and may yet decline.
+    pub fn scan(&self, tensor: TensorId) -> Option<ArrayView<'_>> {
+        self[tensor].value().filter(|value| self.budget.scan(value.bytes.len()).is_some())
     }
 
     /// A tensor for a node to produce. It inherits the name of `like` if that does not survive.

@@ -26,7 +26,7 @@ fn is_finite(editor: &Editor, scores: TensorId) -> bool {
     let mut unproven = vec![scores];
     for _ in 0..MAX_VISITS {
         let Some(id) = unproven.pop() else { return true };
-        match (editor[id].value(), editor.producer(id)) {
+        match (editor.scan(id), editor.producer(id)) {
             _ if !editor.is_float(id) => {}
             (Some(value), _) if value.reals().iter().all(|real| real.is_finite()) => {}
             (_, Some(node)) if is_product(&node.op) => {}

@@ -11,7 +11,7 @@ fn gather_of_run(editor: &mut Editor, node: &Node) -> Option<Rewrite> {
     let (x, y) = (node.inputs[0], editor[node.outputs[0]].ty.clone());
     let mut shape = editor.shape(x).to_vec();
     let dim = shape[axis] as i64;
-    let indices = editor[node.inputs[1]].value().filter(|_| !y.is_per_axis())?.integers();
+    let indices = editor.scan(node.inputs[1]).filter(|_| !y.is_per_axis())?.integers();
     let place = |index: &i64| (-dim..dim).contains(index).then(|| index.rem_euclid(dim));
     let indices: Vec<_> = indices.iter().map(place).collect::<Option<_>>()?;
     let start = *indices.first()?;
@@ -32,7 +32,7 @@ fn gather_of_run(editor: &mut Editor, node: &Node) -> Option<Rewrite> {
 fn gather_of_all(editor: &mut Editor, node: &Node) -> Option<Rewrite> {
     let Op::GatherNd { batch_dims: 0 } = node.op else { return None };
     let (x, y) = (&editor[node.inputs[0]].ty, &editor[node.outputs[0]].ty);
-    let indices = editor[node.inputs[1]].value().filter(|_| x.elements() == y.elements())?;
+    let indices = (x.elements() == y.elements()).then(|| editor.scan(node.inputs[1]))??;
     let dims = &x.shape[..*indices.ty.shape.last().filter(|&&depth| depth > 0)?];
     let place = |tuple: &[i64]| {
         tuple.iter().zip(dims).try_fold(0, |place, (&index, &dim)| {

@@ -6,7 +6,7 @@
 //! `<name>~<number>` is a made-up stand-in, and takes `<name>` if no surviving tensor has it.
 
 mod affine;
-mod budget;
+
 mod constants;
 mod duplicates;
 mod editor;
@@ -32,7 +32,7 @@ use formulas::Formulas;
 use layout::{Round, Search, compose_transposes, merge_views};
 pub use unused::remove_unused;
 
-use crate::{Error, Graph};
+use crate::{Budget, Error, Graph};
 
 /// Bounds the sweeps of one stage. Real models settle in three or four.
 const MAX_SWEEPS: usize = 16;
@@ -57,7 +57,12 @@ impl Default for Options {
 /// The branches of an `If` are graphs of their own, which the caller simplifies.
 /// It fails if a node meets a constant that it cannot take, such as an index out of range.
 pub fn simplify(graph: &mut Graph, options: &Options) -> Result<(), Error> {
-    let mut pipeline = Pipeline::new(graph);
+    simplify_within(graph, options, &Budget::of_graph(graph))
+}
+
+/// [`simplify`], for a graph whose constants may be far larger than the file that it came from.
+pub fn simplify_within(graph: &mut Graph, options: &Options, budget: &Budget) -> Result<(), Error> {
+    let mut pipeline = Pipeline::new(graph, budget);
     let mut rules = [quantized::RULES, products::RULES].concat();
 
     // Ops take up the quantized constants that they can use, before the rest become floats.
@@ -82,7 +87,8 @@ pub fn simplify(graph: &mut Graph, options: &Options) -> Result<(), Error> {
 ///
 /// Nodes that would take time or memory out of proportion to the graph's constants stay.
 pub fn fold_constants(graph: &mut Graph) -> Result<(), Error> {
-    let mut pipeline = Pipeline::new(graph);
+    let budget = Budget::of_graph(graph);
+    let mut pipeline = Pipeline::new(graph, &budget);
     pipeline.folder.dequantize = true;
     pipeline.editor.sweep(|editor, node| pipeline.folder.fold(editor, node));
     pipeline.finish()
@@ -95,8 +101,8 @@ struct Pipeline<'g> {
 }
 
 impl<'g> Pipeline<'g> {
-    fn new(graph: &'g mut Graph) -> Self {
-        Self { folder: Folder::default(), editor: Editor::new(graph), formulas: None }
+    fn new(graph: &'g mut Graph, budget: &'g Budget) -> Self {
+        Self { folder: Folder::default(), editor: Editor::new(graph, budget), formulas: None }
     }
 
     /// Applies `rules`, with the clean-up that they rely on, until nothing changes.

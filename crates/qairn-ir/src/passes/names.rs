@@ -6,6 +6,7 @@
 use std::collections::HashSet;
 
 use crate::Graph;
+use crate::names::stem;
 
 pub struct Namer {
     last: u64,
@@ -26,6 +27,7 @@ impl Namer {
     /// A new name, for the heir of the source name behind `name` with `suffix` added.
     pub fn after(&mut self, name: &str, suffix: &str) -> String {
         self.last += 1;
+        let name = stem(name);
         let source = parts(name).map_or(name, |(source, _)| source);
         format!("{}{suffix}~{}", source.strip_suffix(suffix).unwrap_or(source), self.last)
     }

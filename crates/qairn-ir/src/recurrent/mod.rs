@@ -8,13 +8,10 @@ mod cells;
 mod rewrite;
 
 pub(crate) use cells::{Builder, compose_gru, compose_lstm};
-pub use rewrite::{expand, unroll};
+pub use rewrite::{check_steps, expand, steps, unroll};
 use serde::{Deserialize, Serialize};
 
 use crate::Unary;
-
-/// The most time steps that a layer may have, and that one rewrite takes apart in a graph.
-pub const MAX_STEPS: usize = 1 << 15;
 
 /// Which of a layer's slots hold an operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,7 +1,8 @@
 //! Replacing layers in a graph by their steps, or by primitive ops.
 
-use super::{Builder, Given, Gru, Lstm, MAX_STEPS, Sequence, compose_gru, compose_lstm};
-use crate::{Array, DType, Error, Graph, Node, Op, TensorId, TensorType};
+use super::{Builder, Given, Gru, Lstm, Sequence, compose_gru, compose_lstm};
+use crate::names::stem;
+use crate::{Array, DType, Error, Graph, MAX_STEPS, Node, Op, TensorId, TensorType};
 
 /// Replaces each layer that `chosen` accepts by primitive ops: one `FullyConnected` for the inputs of
 /// all steps, and one for each step's state. Simplify afterwards, to stack the gates' weights.
@@ -41,6 +42,33 @@ pub fn unroll(graph: &mut Graph, chosen: impl Fn(&Op) -> bool) -> Result<(), Err
             _ => unreachable!("only layers are replaced"),
         },
     )
+}
+
+/// The time steps of the layers that `chosen` accepts, in a valid graph and its branches.
+pub fn steps(graph: &Graph, chosen: &impl Fn(&Op) -> bool) -> usize {
+    let of_node = |node: &Node| match &node.op {
+        Op::Lstm(Lstm { sequence, .. }) | Op::Gru(Gru { sequence, .. }) if chosen(&node.op) => {
+            sequence.steps_and_batch(&graph[node.inputs[0]].ty.shape).0
+        }
+        Op::If(branches) => steps(&branches.then, chosen) + steps(&branches.otherwise, chosen),
+        _ => 0,
+    };
+    graph.nodes.iter().map(of_node).sum()
+}
+
+/// Checks that those [`steps`] are few enough to take apart.
+pub fn check_steps(graph: &Graph, chosen: &impl Fn(&Op) -> bool) -> Result<(), Error> {
+    check_total(graph, steps(graph, chosen))
+}
+
+fn check_total(graph: &Graph, total: usize) -> Result<(), Error> {
+    if total <= MAX_STEPS {
+        return Ok(());
+    }
+    Err(graph.error(format!(
+        "its recurrent layers have {total} steps in all, but at most {MAX_STEPS} can be taken \
+         apart; use a shorter sequence"
+    )))
 }
 
 /// Adds a layer for each step of `x`. The outputs after its first go to the next one's `states` slots.
@@ -92,12 +120,7 @@ fn replace(
     if total == 0 {
         return Ok(());
     }
-    if total > MAX_STEPS {
-        return Err(graph.error(format!(
-            "its recurrent layers have {total} steps in all, but at most {MAX_STEPS} can be taken \
-             apart; use a shorter sequence"
-        )));
-    }
+    check_total(graph, total)?;
 
     let mut rewritten = graph.clone();
     for (node, is_replaced) in std::mem::take(&mut rewritten.nodes).into_iter().zip(is_replaced) {
@@ -105,7 +128,7 @@ fn replace(
             rewritten.nodes.push(node);
             continue;
         }
-        let mut nodes = Nodes { graph: &mut rewritten, layer: &node.name };
+        let mut nodes = Nodes { graph: &mut rewritten, layer: stem(&node.name) };
         let results = build(&mut nodes, &node).map_err(|reason| node.error(reason))?;
         for (result, &output) in results.into_iter().zip(&node.outputs) {
             let name = format!("{}/output", node.name);

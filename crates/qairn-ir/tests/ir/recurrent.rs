@@ -1,6 +1,6 @@
 use qairn_ir::interpreter::run;
-use qairn_ir::recurrent::{Given, Gru, Lstm, MAX_STEPS, Sequence, expand, unroll};
-use qairn_ir::{Array, DType, Graph, Op, TensorType};
+use qairn_ir::recurrent::{Given, Gru, Lstm, Sequence, expand, unroll};
+use qairn_ir::{Array, DType, Graph, MAX_STEPS, Op, TensorType};
 
 use crate::support::*;
 

@@ -1,5 +1,6 @@
 //! From a source model to a [`Model`] with the interface that the user asks for.
 
+mod hint;
 mod interface;
 mod io_config;
 mod layout;
@@ -8,7 +9,7 @@ mod precision;
 
 use std::path::Path;
 
-use qairn_import::{Converted, Dim, OpenInput};
+use qairn_import::Converted;
 use qairn_quant::encodings::Applied;
 
 pub(crate) use interface::restore_types;
@@ -111,7 +112,8 @@ impl<'a> Conversion<'a> {
         let file = file.map(|file| Ok::<_, Error>((file, encodings::read(file, target.backend)?)));
         let mut file = file.transpose()?;
         let mut lora = lora::Import::read(path, &options.lora)?;
-        let (Converted { mut graph, notes }, settings) = import(path, options, &lora.names())?;
+        let (Converted { mut graph, notes, budget }, settings) =
+            import(path, options, &lora.names())?;
         let inputs = lora.open(&mut graph, file.as_mut().map(|(_, encodings)| encodings))?;
         let invalid = |cause| ErrorKind::Convert.in_file(path, cause);
 
@@ -122,11 +124,11 @@ impl<'a> Conversion<'a> {
             encodings.apply(&mut graph).map_err(|cause| encodings::refusal(file, cause))
         });
         let applied = applied.transpose()?;
-        qairn_import::finish(&mut graph, &settings).map_err(invalid)?;
+        qairn_import::finish(&mut graph, &settings, &budget).map_err(invalid)?;
         if interface::arrange(&mut graph, &source, options)? {
             let fold_batch_norm = !options.disable_batchnorm_folding;
             let passes = qairn_ir::passes::Options { fold_batch_norm };
-            qairn_ir::passes::simplify(&mut graph, &passes).map_err(invalid)?;
+            qairn_ir::passes::simplify_within(&mut graph, &passes, &budget).map_err(invalid)?;
         }
         lora.close(&mut graph)?;
         Ok(Self { path, options, target, source, graph, applied, lora, notes })
@@ -213,31 +215,11 @@ fn import(
 fn explain(path: &Path, cause: qairn_import::Error) -> Error {
     match &cause {
         qairn_import::Error::OpenInputs(inputs) => {
-            ErrorKind::Convert.in_file(path, format!("{cause}\n{}", options_to_paste(inputs)))
+            ErrorKind::Convert.in_file(path, format!("{cause}\n{}", hint::options_to_paste(inputs)))
         }
         qairn_import::Error::Read { path: unread, cause } if unread == path => {
             ErrorKind::Convert.in_file(path, cause)
         }
         _ => ErrorKind::Convert.in_file(path, cause),
     }
-}
-
-fn options_to_paste(inputs: &[OpenInput]) -> String {
-    let (mut flags, mut configs) = (Vec::new(), Vec::new());
-    for OpenInput { name, shape } in inputs {
-        let example = |(axis, dim): (usize, &Dim)| match (axis, dim) {
-            (_, Dim::Fixed(length)) => length.to_string(),
-            (0, Dim::Open(_)) => "1".into(),
-            (_, Dim::Open(_)) => "128".into(),
-        };
-        let dims = shape.as_ref().map(|dims| dims.iter().enumerate().map(example).collect());
-        let dims = dims.unwrap_or_else(|| vec!["1,3,224,224".to_owned()]).join(",");
-        flags.push(format!("--input-shape '{}={dims}'", name.replace('\'', r"'\''")));
-        configs.push(format!(r#"{{"name": {name:?}, "shape": [{dims}]}}"#));
-    }
-    format!(
-        "give the shapes that you need, as in\n  {}\nor in Python\n  input_tensor_config=[{}]",
-        flags.join(" "),
-        configs.join(", ")
-    )
 }

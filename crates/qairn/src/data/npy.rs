@@ -5,15 +5,12 @@ use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
 
 use qairn_ir::interpreter::evaluate;
-use qairn_ir::{MAX_RANK, Op};
+use qairn_ir::{Budget, MAX_RANK, Op};
 
 use crate::{Array, ArrayView, DType, Input, Number, TensorType};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 const MAX_HEADER: u32 = 1 << 16;
-
-/// The most that the arrays of one `.npz` may unpack to.
-const MAX_UNPACKED: u64 = 4 << 30;
 
 /// Reads a `.npy` file.
 pub(super) fn read(path: &Path) -> io::Result<Input<'static>> {
@@ -22,15 +19,17 @@ pub(super) fn read(path: &Path) -> io::Result<Input<'static>> {
 
 /// Reads the arrays of a `.npz` file. Those that were saved without a name have none.
 pub(super) fn read_archive(path: &Path) -> io::Result<Vec<Input<'static>>> {
-    let mut archive = zip::ZipArchive::new(BufReader::new(File::open(path)?))?;
-    if archive.decompressed_size().is_none_or(|size| size > MAX_UNPACKED.into()) {
-        return Err(io::Error::other("it unpacks to over 4 GiB; split it into several files"));
-    }
+    let file = File::open(path)?;
+    let budget = Budget::of_file(file.metadata()?.len() as usize);
+    let mut archive = zip::ZipArchive::new(BufReader::new(file))?;
     let names = archive.file_names().map(|name| name.map(String::from));
     let names = names.collect::<Result<Vec<_>, _>>()?;
     let arrays = names.iter().enumerate().map(|(index, name)| {
         let member = archive.by_index(index)?;
         let size = member.size();
+        budget
+            .spend(size as usize)
+            .map_err(|why| io::Error::other(why + "; save it uncompressed"))?;
         let array = read_array(member.take(size.saturating_add(1)))?;
         Ok(match name.strip_suffix(".npy").unwrap_or(name) {
             name if name == format!("arr_{index}") => array,

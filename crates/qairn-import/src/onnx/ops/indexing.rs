@@ -28,8 +28,7 @@ fn along_axis(n: &Node, gather: fn(&Value, usize, &Value) -> Result<Value>) -> R
 fn compress(n: &Node) -> Result<Value> {
     let (x, axis) = (n.input(0)?, n.optional_int("axis")?);
     let x = if axis.is_some() { x } else { x.flat()? };
-    let kept = n.input(1)?.nonzero_positions()?;
-    let indices = n.builder.table(DType::I64, &[kept.len()], |index| kept[index] as i64)?;
+    let indices = n.input(1)?.flat()?.nonzero()?.remove(0);
     x.gather(x.axis(axis.unwrap_or(0))?, &indices)
 }
 

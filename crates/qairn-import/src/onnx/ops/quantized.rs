@@ -143,6 +143,7 @@ fn matmul_n_bits(n: &Node) -> Result<Value> {
             .filter(|_| rows.dtype() == DType::U8)
             .ok_or("its weights must be constant bytes")?;
         let ty = TensorType::new(DType::U8, [outputs, rows.dim(1)? * 8 / bits]);
+        n.builder.reserve(&ty)?;
         n.builder.constant(unpack(ty, bytes.bytes, bits, false)).narrow(1, 0, len)
     };
     let zero_point = match n.optional(3)? {

@@ -5,7 +5,7 @@ use qairn_ir::{DType, Op, TensorId};
 use super::*;
 
 fn shapes(inputs: &[&str], options: &Options) -> Result<(Vec<Vec<usize>>, Vec<String>), Error> {
-    let Converted { graph, notes } =
+    let Converted { graph, notes, .. } =
         convert_graph(graph(inputs, &["y = Relu a"], &["y"]), options)?;
     Ok((graph.inputs.iter().map(|&id| graph[id].ty.shape.clone()).collect(), notes))
 }

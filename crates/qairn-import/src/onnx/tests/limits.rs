@@ -17,7 +17,7 @@ fn huge_constants_are_refused_before_they_are_made() {
         let initializers = vec![integers("n", values), integers("one", &[1])];
         refusal(proto::Graph { initializers, ..graph(&[], &[call], &["y"]) })
     };
-    assert!(with("y = Range one n one", &[1 << 31]).contains("past its limit"));
+    assert!(with("y = Range one n one", &[1 << 31]).contains("the limit for a file"));
     assert!(with("y = ConstantOfShape n", &[1 << 20, 1 << 20]).contains("elements"));
 }
 
@@ -33,5 +33,5 @@ fn endless_recursion_is_refused() {
     let source = model(graph(&["x: 1"], &["y = Again x"], &["y"]));
     let bytes = proto::Model { functions: vec![function], ..source }.encode_to_vec();
     let error = convert_bytes(&bytes, &Options::default()).unwrap_err().to_string();
-    assert!(error.ends_with("functions and subgraphs nest over 48 deep"), "{error}");
+    assert!(error.ends_with("functions and subgraphs nest over 48 deep, the limit"), "{error}");
 }

@@ -1,7 +1,5 @@
 //! Functions of one or two elements, and changes of type.
 
-use std::f32::consts::PI;
-
 use qairn_ir::{Binary, DType, Op, Unary};
 
 use super::{Entry, Node, Slot, op};
@@ -56,7 +54,7 @@ pub const OPS: &[Entry] = &[
     op("PRELU", |n| binary(n, Binary::Prelu)),
     op("SQUARED_DIFFERENCE", |n| binary(n, Binary::SquaredDifference)),
     op("ADD_N", |n| (1..n.slots.len()).try_fold(n.widened(0)?, |sum, i| sum.add(n.widened(i)?))),
-    op("ATAN2", atan2),
+    op("ATAN2", |n| n.widened(0)?.atan2(&n.widened(1)?)),
     op("RIGHT_SHIFT", |n| n.input(0)?.shift(&n.input(1)?, false)),
     op("SELECT", select),
     op("SELECT_V2", |n| n.emit(Op::Select, &[&n.input(0)?, &n.input(1)?, &n.input(2)?])),
@@ -99,15 +97,6 @@ fn select(n: &Node) -> Result<Value> {
     let by_rows = condition.rank() == 1 && a.rank() > 1;
     let condition = if by_rows { condition.along(0, a.rank())? } else { condition };
     n.emit(Op::Select, &[&condition, &a, &n.input(2)?])
-}
-
-fn atan2(n: &Node) -> Result<Value> {
-    let (y, x) = (n.widened(0)?, n.widened(1)?);
-    // The reciprocal shows the sign of a zero too.
-    let is_negative = |v: &Value| v.less(0.0)?.or(v.unary(Unary::Reciprocal)?.less(0.0)?);
-    let angle = y.div(&x)?.unary(Unary::Atan)?.replace_where(&y.equal(0.0)?, 0.0)?;
-    let half_turn = n.builder.real(PI).replace_where(&is_negative(&y)?, -PI)?;
-    angle.replace_where(&is_negative(&x)?, angle.add(half_turn)?)
 }
 
 fn bucketize(n: &Node) -> Result<Value> {

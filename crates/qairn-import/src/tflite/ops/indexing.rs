@@ -3,7 +3,7 @@
 use qairn_ir::{DType, Op, Reduction};
 
 use super::{Entry, Node, moving, op};
-use crate::builder::{Result, Value, count, ensure};
+use crate::builder::{Result, Value, ensure};
 use crate::tflite::node::length;
 
 pub const OPS: &[Entry] = &[
@@ -42,7 +42,8 @@ pub const OPS: &[Entry] = &[
         x.replace_where(&n.builder.diagonals(rows, columns)?.equal(0)?, by_row)
     }),
     moving("REVERSE_SEQUENCE", reverse_sequence),
-    op("WHERE", positions).limited("The condition is constant, as it decides the result's shape"),
+    op("WHERE", |n| Value::stack(&n.input(0)?.nonzero()?, 1))
+        .limited("The condition is constant, as it decides the result's shape"),
 ];
 
 const fn gather_nd(batch_dims: usize) -> Op {
@@ -114,13 +115,4 @@ fn reverse_sequence(n: &Node) -> Result<Value> {
     let mut back: Vec<_> = (0..order.len()).collect();
     back.sort_by_key(|&axis| order[axis]);
     x.transpose(order)?.reverse_sequences(&n.input(1)?)?.transpose(back)
-}
-
-fn positions(n: &Node) -> Result<Value> {
-    let x = n.input(0)?;
-    let (found, shape, rank) = (x.nonzero_positions()?, x.shape(), x.rank());
-    n.builder.table(DType::I64, &[found.len(), rank], |index| {
-        let axis = index % rank;
-        (found[index / rank] / count(&shape[axis + 1..]) % shape[axis]) as i64
-    })
 }

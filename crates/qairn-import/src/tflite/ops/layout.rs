@@ -1,9 +1,9 @@
 //! Operators that rearrange elements by a fixed pattern, or make tensors from shapes.
 
-use qairn_ir::{Array, BlockOrder, DType, Op, PadMode, TensorType, broadcast_shapes};
+use qairn_ir::{Array, BlockOrder, DType, Op, PadMode, TensorType, broadcast_shapes, check_shape};
 
 use super::{Entry, Node, moving, multi, op};
-use crate::builder::{Result, Value, check_shape, ensure};
+use crate::builder::{Result, Value, ensure};
 use crate::tflite::node::length;
 
 pub const OPS: &[Entry] = &[
@@ -60,7 +60,7 @@ pub const OPS: &[Entry] = &[
         let x = n.widened(0)?;
         n.builder.zeros(x.dtype(), x.shape())
     }),
-    op("RANGE", range),
+    op("RANGE", |n| n.input(0)?.range(&n.input(1)?, &n.input(2)?)),
 ];
 
 const ORDER: BlockOrder = BlockOrder::ChannelLast;
@@ -213,18 +213,4 @@ fn split_sizes(n: &Node) -> Result<Vec<Value>> {
     let fixed = given.iter().filter(|&&size| size != -1).map(|&size| length(size));
     let rest = x.dim(axis)?.saturating_sub(fixed.sum::<Result<usize>>()?);
     x.split(x.axis(axis)?, given.iter().map(|&size| length(size).unwrap_or(rest)).collect())
-}
-
-fn range(n: &Node) -> Result<Value> {
-    let [start, limit, step] = [n.input(0)?, n.input(1)?, n.input(2)?];
-    if start.ty().is_real() {
-        let [start, limit, step] = [start.real()?, limit.real()?, step.real()?];
-        let len = ((limit - start) / step).ceil() as usize;
-        return n.builder.real_table(&[len], |index| start + index as f32 * step);
-    }
-    let (dtype, start, step) = (start.dtype(), start.integer()?, step.integer()?);
-    ensure!(step != 0, "a range cannot have a step of 0");
-    let span = limit.integer()?.saturating_sub(start).saturating_mul(step.signum()).max(0);
-    let len = (span as u64).div_ceil(step.unsigned_abs()) as usize;
-    n.builder.table(dtype, &[len], |index| start + index as i64 * step)
 }

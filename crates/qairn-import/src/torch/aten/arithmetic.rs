@@ -1,6 +1,6 @@
 //! Elementwise arithmetic, comparisons and logic.
 
-use std::f32::consts::{LN_2, LOG2_E, LOG10_E, PI};
+use std::f32::consts::{LN_2, LOG2_E, LOG10_E};
 
 use qairn_ir::{Binary, DType, Unary};
 
@@ -24,7 +24,7 @@ pub const OPS: &[Entry] = &[
     op("pow", PAIR, |c| pair(c, power)),
     op("maximum", PAIR, |c| binary(c, Binary::Max)),
     op("minimum", PAIR, |c| binary(c, Binary::Min)),
-    op("atan2", PAIR, |c| angle(&c.real()?, &c.cast("other", DType::F32)?)),
+    op("atan2", PAIR, |c| c.real()?.atan2(&c.cast("other", DType::F32)?)),
     op("eq", PAIR, |c| binary(c, Binary::Equal)),
     op("ne not_equal", PAIR, |c| binary(c, Binary::NotEqual)),
     op("lt less", PAIR, |c| binary(c, Binary::Less)),
@@ -162,15 +162,6 @@ fn power(base: &Value, exponent: &Value) -> Result<Value> {
         Some(-0.5) => base.unary(Unary::Rsqrt),
         _ => base.pow(exponent),
     }
-}
-
-/// The angle of the point `(x, y)`.
-pub fn angle(y: &Value, x: &Value) -> Result<Value> {
-    // The reciprocal shows the sign of a zero.
-    let is_negative = |v: &Value| v.less(0.0)?.or(v.unary(Unary::Reciprocal)?.less(0.0)?);
-    let half_turn = y.builder().real(PI).replace_where(&is_negative(y)?, -PI)?;
-    let within = y.div(x)?.replace_where(&y.equal(0.0)?, y)?.unary(Unary::Atan)?;
-    within.add(half_turn.keep_where(&is_negative(x)?, 0.0)?)
 }
 
 fn clamp(c: &Call) -> Result<Value> {

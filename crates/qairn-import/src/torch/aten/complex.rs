@@ -2,7 +2,6 @@
 
 use qairn_ir::{DType, PadMode, Unary};
 
-use super::arithmetic::angle;
 use super::{Call, Entry, constant, general, op};
 use crate::builder::{Result, Value, ensure};
 use crate::torch::datum::Datum;
@@ -20,7 +19,7 @@ pub const OPS: &[Entry] = &[
     op("view_as_real", "self", |c| packed(c.raw("self"))),
     op("real", "self", |c| Ok(parts(c, "self")?[0].clone())),
     op("imag", "self", |c| Ok(parts(c, "self")?[1].clone())),
-    op("angle", "self", |c| parts(c, "self").and_then(|[real, imaginary]| angle(&imaginary, &real))),
+    op("angle", "self", |c| parts(c, "self").and_then(|[real, imaginary]| imaginary.atan2(&real))),
 ];
 
 /// The result, if this is one of the general ops that also take complex tensors, and it has one.

@@ -6,7 +6,7 @@ use super::arithmetic::scaled;
 use super::layout::common_shape;
 use super::views::{select, slice_step};
 use super::{Call, Entry, op};
-use crate::builder::{Result, Value, count, ensure};
+use crate::builder::{Result, Value, ensure};
 use crate::torch::tensor::{Tensor, inverse};
 
 const MASKS: &str = "Boolean masks must be constant";
@@ -26,10 +26,10 @@ pub const OPS: &[Entry] = &[
         c.x()?
             .expand(&shape)?
             .flat()?
-            .gather(0, &coordinates(&c.value("mask")?.expand(&shape)?.flat()?)?[0])
+            .gather(0, &c.value("mask")?.expand(&shape)?.flat()?.nonzero()?[0])
     })
     .limited(MASKS),
-    op("nonzero", "self", |c| Value::stack(&coordinates(&c.x()?)?, 1)).limited("Of a constant"),
+    op("nonzero", "self", |c| Value::stack(&c.x()?.nonzero()?, 1)).limited("Of a constant"),
     op("scatter", "self dim index src", |c| scatter(c, None)),
     op("scatter_add", "self dim index src", |c| scatter(c, Some(Reduction::Sum))),
     op("scatter_reduce", "self dim index src reduce include_self", scatter_reduce)
@@ -77,16 +77,6 @@ fn take_along(c: &Call) -> Result<Value> {
     x.expand(&across(&indices))?.gather_elements(axis, &indices.expand(&across(&x))?)
 }
 
-/// For each axis of a constant, the indices of the elements that are not zero.
-fn coordinates(mask: &Value) -> Result<Vec<Value>> {
-    let (positions, shape) = (mask.nonzero_positions()?, mask.shape());
-    let along = |axis: usize| {
-        let index = |row: usize| (positions[row] / count(&shape[axis + 1..]) % shape[axis]) as i64;
-        mask.builder().table(DType::I64, &[positions.len()], index)
-    };
-    (0..mask.rank()).map(along).collect()
-}
-
 /// What `x[a, :, b]` addresses.
 struct Selection {
     /// Puts the indexed axes first.
@@ -102,9 +92,7 @@ impl Selection {
         let (x, mut axes, mut indices, mut axis) = (c.x()?, Vec::new(), Vec::new(), 0);
         for index in c.get::<Vec<Option<Value>>>("indices")? {
             let own = match index {
-                Some(mask) if matches!(mask.dtype(), DType::Bool | DType::U8) => {
-                    coordinates(&mask)?
-                }
+                Some(mask) if matches!(mask.dtype(), DType::Bool | DType::U8) => mask.nonzero()?,
                 Some(index) => vec![index],
                 None => {
                     axis += 1;

@@ -122,7 +122,7 @@ fn blocks(c: &Call, op: fn([usize; 2], BlockOrder) -> Op) -> Result<Value> {
 
 fn meshgrid(c: &Call) -> Result<Datum> {
     let vectors: Vec<Value> = c.get("tensors")?;
-    crate::builder::check_shape(&vec![1; vectors.len()])?;
+    qairn_ir::check_shape(&vec![1; vectors.len()])?;
     let swaps = c.choice("indexing", &[("ij", false), ("xy", true)])? && vectors.len() > 1;
     let place = |(index, vector): (usize, &Value)| {
         vector.along(if swaps && index < 2 { 1 - index } else { index }, vectors.len())

@@ -1,9 +1,9 @@
 //! Ops whose results share memory with their argument, or may, and questions about a tensor's type.
 
-use qairn_ir::{DType, SliceRange};
+use qairn_ir::{DType, SliceRange, check_shape};
 
 use super::{Call, Entry, general, op, relative, view};
-use crate::builder::{Result, Value, check_shape, count, ensure};
+use crate::builder::{Result, Value, count, ensure};
 use crate::torch::datum::Datum;
 use crate::torch::tensor::{Step, Tensor};
 use crate::torch::weights::ScalarType;

@@ -122,7 +122,7 @@ fn check_guards(
     let arguments = Items::new(None);
     inputs.iter().try_for_each(|(&name, input)| arguments.set(&name.into(), input.clone()))?;
     let variables = [("L".into(), Datum::Items(arguments))].into();
-    let interpreter = Interpreter::new(session, Code::new(archive));
+    let interpreter = Interpreter::new(session, Code::new(archive, &session.builder));
     for guard in &program.guards_code {
         let holds = parse_expression(guard)
             .and_then(|guard| interpreter.evaluate(&guard, &variables)?.to());

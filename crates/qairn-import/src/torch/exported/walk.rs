@@ -11,7 +11,7 @@ use crate::torch::weights::ScalarType;
 
 /// Converts every node. `prefix` sets the names of a branch apart from those around it.
 pub fn walk<'g>(session: &Session, graph: &'g Graph, prefix: &str, variables: &mut Variables<'g>) {
-    for node in graph.nodes.iter().take_while(|_| !session.builder.is_exhausted()) {
+    for node in graph.nodes.iter().take_while(|_| !session.has_given_up()) {
         let names: Vec<_> = node.outputs.iter().flat_map(defined_names).collect();
         let name = node.name.as_deref().or(names.iter().find_map(|&name| name));
         let label = format!("{prefix}{:.200}", name.unwrap_or(&node.target));

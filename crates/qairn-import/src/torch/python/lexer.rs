@@ -2,9 +2,6 @@
 
 use crate::builder::{Result, ensure};
 
-/// The most tokens in one file. A traced op takes about twenty.
-const MAX_TOKENS: usize = 1 << 22;
-
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub enum Token<'s> {
     /// A name, a keyword or punctuation.
@@ -34,7 +31,6 @@ pub fn tokens(source: &str) -> Result<Vec<Token<'_>>> {
             tokens.push(Token::Indent);
         }
         while !rest.is_empty() {
-            ensure!(tokens.len() < MAX_TOKENS, "it has more than {MAX_TOKENS} tokens, the limit");
             let (token, len) = token(rest)?;
             brackets += match token {
                 Token::Word("(" | "[" | "{") => 1,

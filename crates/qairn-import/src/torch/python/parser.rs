@@ -5,9 +5,7 @@ use std::rc::Rc;
 use super::lexer::{Token, tokens};
 use super::{Datum, Expression, Function, Name, Parameter, Statement};
 use crate::builder::{Result, ensure};
-
-/// How deep a tree may be, which bounds all recursion over it.
-const MAX_DEPTH: usize = 100;
+use crate::limits::MAX_SYNTAX_DEPTH;
 
 /// Infix operators with their builtins, from the loosest binding to the tightest.
 const OPERATORS: &[&[(&str, &str)]] = &[
@@ -71,7 +69,7 @@ impl<'s> Parser<'s> {
 
     fn descend(&mut self) -> Result<()> {
         self.depth += 1;
-        ensure!(self.depth <= MAX_DEPTH, "it nests over {MAX_DEPTH} deep, the limit");
+        ensure!(self.depth <= MAX_SYNTAX_DEPTH, "it nests over {MAX_SYNTAX_DEPTH} deep, the limit");
         Ok(())
     }
 

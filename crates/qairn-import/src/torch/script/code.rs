@@ -4,9 +4,12 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use crate::builder::Result;
+use crate::builder::{Builder, Result};
 use crate::torch::archive::Archive;
 use crate::torch::python::{Expression, Function, Name, Statement, parse_file};
+
+/// About the most memory that a byte of source takes once it is parsed.
+const PARSED_BYTES: usize = 64;
 
 #[derive(Clone)]
 pub enum Definition {
@@ -22,12 +25,13 @@ pub struct Class {
 
 pub struct Code<'a> {
     archive: &'a Archive,
+    builder: &'a Builder,
     files: RefCell<HashMap<String, HashMap<Name, Definition>>>,
 }
 
 impl<'a> Code<'a> {
-    pub fn new(archive: &'a Archive) -> Self {
-        Self { archive, files: RefCell::default() }
+    pub fn new(archive: &'a Archive, builder: &'a Builder) -> Self {
+        Self { archive, builder, files: RefCell::default() }
     }
 
     /// What a name such as `__torch__.torch.nn.functional.relu` stands for.
@@ -37,6 +41,7 @@ impl<'a> Code<'a> {
         if !files.contains_key(module) {
             let entry = format!("code/{}.py", module.replace('.', "/"));
             let source = self.archive.read(&entry)?;
+            self.builder.charge(PARSED_BYTES * source.len())?;
             let statements = parse_file(&String::from_utf8_lossy(&source));
             let statements = statements.map_err(|reason| format!("entry '{entry}': {reason}"))?;
             files.insert(module.into(), statements.into_iter().filter_map(definition).collect());

@@ -7,15 +7,12 @@ use std::rc::Rc;
 
 use super::code::{Code, Definition};
 use crate::builder::{Result, Value, ensure};
+use crate::limits::{MAX_SCRIPT_DEPTH, MAX_SCRIPT_STEPS};
 use crate::torch::datum::{Datum, Items};
 use crate::torch::python::{Expression, Function, Name, Statement};
 use crate::torch::session::{Arguments, Session};
 use crate::torch::{aten, builtins};
 
-/// How deep calls, blocks and expressions may nest in all.
-const MAX_DEPTH: usize = 200;
-/// The most blocks and expressions that are evaluated.
-const MAX_STEPS: usize = 4_000_000;
 /// The longest dotted name that is followed.
 const MAX_PATH: usize = 512;
 
@@ -68,6 +65,7 @@ impl<'a> Interpreter<'a> {
     fn call_function(&self, function: &Function, arguments: Arguments) -> Result<Datum> {
         let (mut given, mut variables) =
             (arguments.positional.into_iter(), Variables::from_iter(arguments.keywords));
+        self.count_steps(function.parameters.len())?;
         for parameter in &function.parameters {
             let value =
                 match (given.next().or(variables.remove(&parameter.name)), &parameter.default) {
@@ -83,7 +81,10 @@ impl<'a> Interpreter<'a> {
     }
 
     fn nested<T>(&self, step: impl FnOnce() -> Result<T>) -> Result<T> {
-        ensure!(self.depth.get() < MAX_DEPTH, "its code nests over {MAX_DEPTH} deep, the limit");
+        ensure!(
+            self.depth.get() < MAX_SCRIPT_DEPTH,
+            "its code nests over {MAX_SCRIPT_DEPTH} deep, the limit"
+        );
         self.count_steps(1)?;
         self.depth.update(|depth| depth + 1);
         let result = step();
@@ -93,7 +94,10 @@ impl<'a> Interpreter<'a> {
 
     fn count_steps(&self, steps: usize) -> Result<()> {
         self.steps.update(|before| before + steps);
-        ensure!(self.steps.get() < MAX_STEPS, "its code takes over {MAX_STEPS} steps, the limit");
+        ensure!(
+            self.steps.get() < MAX_SCRIPT_STEPS,
+            "its code takes over {MAX_SCRIPT_STEPS} steps, the limit"
+        );
         self.session.builder.spend(0)
     }
 

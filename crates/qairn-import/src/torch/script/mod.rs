@@ -28,7 +28,7 @@ struct Input {
 
 /// Converts `forward`.
 pub fn run(archive: &Archive, session: &Session) -> std::result::Result<Vec<Output>, Error> {
-    let mut interpreter = Interpreter::new(session, Code::new(archive));
+    let mut interpreter = Interpreter::new(session, Code::new(archive, &session.builder));
     let (module, templates) = load(archive, &mut interpreter).map_err(damaged)?;
     let arguments = bind(&templates, session)?;
     let result = interpreter.call_method(&module, "forward", arguments).unwrap_or_else(|reason| {

@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use qairn_ir::TensorType;
+use qairn_ir::{MAX_RANK, TensorType};
 
 use crate::builder::{Result, ensure};
 use crate::torch::datum::{Datum, Items};
 use crate::torch::weights::{ScalarType, Stored, Weights};
 
-/// The most instructions in one pickle. A tensor takes about thirty.
-const MAX_INSTRUCTIONS: usize = 1 << 22;
+/// About the most memory that the value of one instruction takes.
+const INSTRUCTION_BYTES: usize = 256;
 
 /// The pickle of the inputs that each method was traced with.
 pub const EXAMPLES: &str = "traced_inputs";
@@ -34,7 +34,8 @@ struct Reader<'r, 'a> {
 
 impl<'r> Reader<'r, '_> {
     fn run(&mut self) -> Result<Datum> {
-        for _ in 0..MAX_INSTRUCTIONS {
+        loop {
+            self.weights.builder.charge(INSTRUCTION_BYTES)?;
             match self.unsigned(1)? as u8 {
                 b'.' => return self.pop(),
                 b'(' => self.marks.push(self.stack.len()),
@@ -56,7 +57,6 @@ impl<'r> Reader<'r, '_> {
                 }
             }
         }
-        Err(format!("it has more than {MAX_INSTRUCTIONS} instructions, the limit"))
     }
 
     /// What an instruction leaves on top of the stack.
@@ -122,6 +122,11 @@ impl<'r> Reader<'r, '_> {
         let arguments: Rc<Items> = arguments.to()?;
         Ok(match (function, &arguments.values.borrow()[..]) {
             ("torch._utils._rebuild_tensor_v2", [storage, offset, shape, strides, ..]) => {
+                // A memo can repeat a long list for next to nothing.
+                for list in [storage, shape, strides] {
+                    let len = list.to::<Rc<Items>>()?.len();
+                    ensure!(len <= MAX_RANK, "a tensor is described by a list of {len} items");
+                }
                 let [_, Datum::Global(class), Datum::Text(key), ..] =
                     &storage.to::<Vec<Datum>>()?[..]
                 else {
@@ -150,7 +155,9 @@ impl<'r> Reader<'r, '_> {
             {
                 value.clone()
             }
-            _ => Datum::Unusable(format!("a value made by {function} is not supported").into()),
+            _ => {
+                Datum::Unusable(format!("a value made by {function:.100} is not supported").into())
+            }
         })
     }
 
@@ -170,7 +177,8 @@ impl<'r> Reader<'r, '_> {
             _ => {
                 let class = items.class.as_deref().unwrap_or("an object");
                 Ok(Datum::Unusable(
-                    format!("{class} restores itself with code, which is not supported").into(),
+                    format!("{class:.100} restores itself with code, which is not supported")
+                        .into(),
                 ))
             }
         }

@@ -1,6 +1,7 @@
 //! How an op computes the same on views of its operands.
 
 use super::view::View;
+use crate::kinds::is_elementwise;
 use crate::passes::editor::{Editor, Rewrite};
 use crate::{Node, Op, SliceRange, TensorId};
 
@@ -27,12 +28,7 @@ impl Variant {
         let is_constant: Vec<_> = ids.iter().map(|&id| editor[id].data.is_some()).collect();
         let is_output = port >= node.inputs.len();
         let variant = match &node.op {
-            Op::Unary(_)
-            | Op::Binary(_)
-            | Op::Select
-            | Op::Convert
-            | Op::Cast { .. }
-            | Op::Reinterpret => {
+            op if is_elementwise(op) => {
                 Self { op: node.op.clone(), views: broadcast(&shapes, &is_constant, port, &view) }
             }
             Op::Concat { axis } => Self {
