@@ -12,20 +12,22 @@ Network = tuple[torch.nn.Module, torch.Tensor]
 
 
 class _Tagger(torch.nn.Module):
-    def __init__(self, layer: Any) -> None:
+    def __init__(self, layer: Any, width: int, bidirectional: bool) -> None:
         super().__init__()
-        self.layer = layer(80, 256, num_layers=2, bidirectional=True, batch_first=True)
-        self.head = torch.nn.Linear(512, 29)
+        self.layer = layer(80, width, num_layers=2, bidirectional=bidirectional, batch_first=True)
+        self.head = torch.nn.Linear(width * (1 + bidirectional), 29)
 
     def forward(self, frames: torch.Tensor) -> Any:
         return self.head(self.layer(frames)[0])
 
 
 class _Encoder(torch.nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, kind: str, layers: int) -> None:
         super().__init__()
-        config = transformers.DistilBertConfig(n_layers=3, vocab_size=2000)
-        self.model = transformers.DistilBertModel(config)
+        config = transformers.AutoConfig.for_model(
+            kind, num_hidden_layers=layers, vocab_size=2000, use_cache=False
+        )
+        self.model = transformers.AutoModel.from_config(config)
 
     def forward(self, tokens: torch.Tensor) -> Any:
         return self.model(tokens).last_hidden_state
@@ -51,8 +53,17 @@ NETWORKS: dict[str, Callable[[], Network]] = {
     "regnety_008": _images("regnety_008", 1, 3, 224, 224),
     "convnext_atto": _images("convnext_atto", 1, 3, 224, 224),
     "resnet18_batch3_odd": _images("resnet18", 3, 3, 161, 203),
-    "distilbert_77": lambda: (_Encoder(), torch.randint(2000, (1, 77))),
-    "lstm_101": lambda: (_Tagger(torch.nn.LSTM), torch.randn(1, 101, 80)),
+    "resnext50_160": _images("resnext50_32x4d", 1, 3, 160, 160),
+    "mobilenetv4_small": _images("mobilenetv4_conv_small", 1, 3, 224, 224),
+    "repvgg_a0_odd": _images("repvgg_a0", 1, 3, 131, 175),
+    "mobilevit_xxs": _images("mobilevit_xxs", 1, 3, 256, 256),
+    "deit_tiny_batch3": _images("deit_tiny_patch16_224", 3, 3, 224, 224),
+    "mixer_s32": _images("mixer_s32_224", 1, 3, 224, 224),
+    "poolformer_s12": _images("poolformer_s12", 1, 3, 224, 224),
+    "distilbert_77": lambda: (_Encoder("distilbert", 3), torch.randint(2000, (1, 77))),
+    "gpt2_33": lambda: (_Encoder("gpt2", 2), torch.randint(2000, (1, 33))),
+    "lstm_101": lambda: (_Tagger(torch.nn.LSTM, 256, True), torch.randn(1, 101, 80)),
+    "gru_batch3": lambda: (_Tagger(torch.nn.GRU, 128, False), torch.randn(3, 49, 80)),
 }
 
 
