@@ -4,6 +4,9 @@ use super::panels::Panels;
 use super::tile::{Dot, Endings, Quads, Sums, Tile, load_row};
 use crate::simd::{Bytes, Lanes, Simd, VECTOR};
 
+/// How many bytes ahead 4-bit weights are fetched. Unpacking them leaves time for that.
+const NIBBLES_AHEAD: usize = 4 << 10;
+
 /// What the sums of a tile start from.
 #[derive(Clone, Copy)]
 pub enum Start {
@@ -93,7 +96,11 @@ impl Dense<'_> {
         let Self { base, starts, depth, mut weights, prefetch_step, .. } = self;
         let mut coming = self.prefetch.wrapping_add(first * prefetch_step * depth.len());
         let mut prefetch = std::convert::identity(inline!(|shares: usize| {
-            simd.prefetch(coming);
+            // A wide single row reads its weights as fast as memory gives them, and hints only
+            // hold it up.
+            if ROWS > 1 || VECTORS < Panels::WIDE {
+                simd.prefetch(coming);
+            }
             coming = coming.wrapping_add(shares * prefetch_step);
         }));
         // SAFETY: passed on from the caller.
@@ -102,8 +109,8 @@ impl Dense<'_> {
             unroll!(ROWS, |row| inputs[row] = base.wrapping_add(starts.add(first + row).read()));
             if const { D::BYTES && ROWS == 1 } && self.nibbles {
                 for offsets in depth.as_chunks::<2>().0 {
-                    prefetch(1);
                     unroll!(VECTORS, |index| {
+                        simd.prefetch(weights.wrapping_add(index * VECTOR + NIBBLES_AHEAD));
                         let words =
                             offsets.map(inline!(|offset| inputs[0].wrapping_add(offset as usize)));
                         sums[0][index] =
