@@ -128,9 +128,9 @@ impl Dense<'_> {
                     crossed[pair] = simd.cross_rows([sums[upper][0], sums[lower][0]]);
                 });
                 for &[offset, _] in depth.as_chunks().0 {
+                    prefetch(2 * ROWS);
                     let words = load_row::<S, 2>(simd, weights);
                     weights = weights.add(2 * VECTOR);
-                    prefetch(2 * ROWS);
                     unroll!(ROWS.div_ceil(2), |pair| {
                         let [upper, lower] = rows(pair);
                         let octets = [read(inputs[upper], offset), read(inputs[lower], offset)];
