@@ -35,6 +35,9 @@ PLAIN_TYPES = {
     ]
 }
 
+# Its input is -1 once it is rounded to float32.
+NEEDS_FLOAT64 = "test_log1p_near_negative_one_float64"
+
 # The inputs that decide the shape of a result, which a static graph must know.
 SHAPE_INPUTS = {
     "AffineGrid": [1],
@@ -135,7 +138,7 @@ def survey(folder):
     passing, wrong, cases = [], {}, list(plain_cases())
     for case, node in cases:
         try:
-            if check(case, node, folder):
+            if case.name != NEEDS_FLOAT64 and check(case, node, folder):
                 passing.append(case.name.removeprefix("test_"))
         except Exception as error:
             wrong[case.name] = str(error)
