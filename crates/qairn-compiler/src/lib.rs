@@ -14,6 +14,7 @@ mod arena;
 mod bands;
 mod draft;
 mod fusion;
+mod limits;
 mod link;
 mod lower;
 mod prepare;
@@ -66,6 +67,7 @@ fn plan(graph: &Graph, isa: Isa, is_alone: bool, weights: &mut WeightStore) -> R
     graph.verify()?;
     let prepared = prepare::prepare(graph)?;
     let mut draft = lower::lower(&prepared, isa, is_alone);
+    draft.steps.iter().try_for_each(|step| limits::check_step(graph, step, isa))?;
     bands::join_layers(&mut draft, isa);
     let steps = draft.place(weights);
     let port = |&id: &TensorId| Port {

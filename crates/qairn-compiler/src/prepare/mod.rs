@@ -59,6 +59,7 @@ fn restate(source: &Graph) -> Result<Graph, Error> {
         }
     }
     for node in &source.nodes {
+        crate::limits::check_node(source, node)?;
         builder.name.clone_from(&node.name);
         if let Op::If(branches) = &node.op {
             let branches = Branches {

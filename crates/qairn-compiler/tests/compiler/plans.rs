@@ -205,3 +205,23 @@ fn threads_may_call_one_program_at_once() {
         }
     });
 }
+
+#[test]
+fn sizes_past_the_limits_are_refused_by_name() {
+    let (long, interpolation) = (1 << 30, Interpolation::Linear);
+    let far = Window { dilation: [1, long / 2], pad: [[0, 0], [long, 0]], ..Window::default() };
+    for op in [
+        Op::Pad { mode: PadMode::Edge, amounts: vec![[0, 0], [0, 0], [0, long], [0, 0]] },
+        Op::Resize { size: [1, long], interpolation, coordinates: Coordinates::HalfPixel },
+        Op::Conv2d { window: far, groups: 1 },
+    ] {
+        let mut graph = Graph::new("large");
+        let mut inputs = vec![graph.add_input("x", TensorType::new(DType::F32, [1, 1, 4, 1]))];
+        if let Op::Conv2d { .. } = op {
+            inputs.push(graph.add_constant("w", Array::new([1, 3, 1, 16], vec![1.0_f32; 48])));
+        }
+        graph.outputs = graph.add_node("huge", op, &inputs).unwrap();
+        let error = compile(&[graph], Isa::detect().unwrap()).err().unwrap().to_string();
+        assert!(error.contains("'huge") && error.contains("limit"), "{error}");
+    }
+}
