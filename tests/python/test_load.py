@@ -63,7 +63,8 @@ def assert_no_growth(step, count):
         step()
     growth = {name: now - before[name] for name, now in holdings().items()}
     print(count, growth)
-    assert growth.pop("bytes") < 8192 and growth.pop("objects") < 100
+    # The allocator counts what its threads keep for reuse, which varies by up to 20 kB.
+    assert growth.pop("bytes") < 32_768 and growth.pop("objects") < 100
     assert max(growth.values()) <= 0
 
 
