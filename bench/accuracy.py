@@ -33,7 +33,7 @@ RECIPES: dict[str, dict[str, Any]] = {
     "mixed": {"mixed_precision": "auto"},
     "w8a16": {"act_precision": 16},
 }
-HEADERS = ["Model", "Recipe", "Agreement", "dB", "In 8 bits", "Run ms", "Quantize s"]
+HEADERS = ["Model", "Recipe", "Agreement", "dB", "Worst dB", "In 8 bits", "Run ms", "Quantize s"]
 BURSTS, BURST_SECONDS = 7, 0.15
 
 
@@ -72,6 +72,7 @@ def lines(model: Model, args: argparse.Namespace) -> Iterator[list[str]]:
             recipe,
             f"{np.mean(found.argmax(-1) == expected.argmax(-1)):.1%}",
             f"{signal_to_noise(expected, found):.1f}",
+            f"{min(map(signal_to_noise, expected, found)):.1f}",
             f"{quantized.quantization.eight_bit_share:.0%}",
             f"{timing.ms:.1f}",
             f"{seconds:.1f}",
