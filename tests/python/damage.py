@@ -50,7 +50,9 @@ def user(whole):
     return {
         ".encodings": lambda path: qairn.convert(TINY, encodings=path)(inputs),
         ".yaml": lambda path: qairn.convert(TINY, io_config=path),
-        ".json": lambda path: qairn.compile(tiny, config={"backend": "HTP", "backend_config": path}),
+        ".json": lambda path: qairn.compile(
+            tiny, config={"backend": "HTP", "backend_config": path}
+        ),
     }.get(whole.suffix, tiny)
 
 

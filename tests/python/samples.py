@@ -19,7 +19,7 @@ CONFIGS = {
     "htp.json": """{
   // For one chip.
   "graphs": [{"graph_names": ["tiny"], "vtcm_mb": 2, "O": 3, "fp16_relaxed_precision": 1}],
-  "devices": [{"soc_model": 93, "dsp_arch": "v68", "cores": [{"perf_profile": "burst"}]}],
+  "devices": [{"soc_model": 43, "dsp_arch": "v73", "cores": [{"perf_profile": "burst"}]}],
   "context": {"weight_sharing_enabled": false}
 }""",
     "lpai.json": """{
