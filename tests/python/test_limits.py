@@ -36,11 +36,16 @@ def refusal(path):
 
 UNREAD = make_node("Sum", ["a"] * 50_000, ["unread"])
 LISTED = make_node("Constant", [], ["b"], value_floats=[1.0] * 200_000)
+STEPS, GATES = {"x": np.zeros((20_000, 1, 1), np.float32)}, np.ones((1, 3, 1), np.float32)
 HOSTILE = {
     "long name": (endless([make_node("Neg", ["a"], ["b"], name=LONG)]), "ops"),
     "unread node": (endless([UNREAD, make_node("Identity", ["a"], ["b"])]), "ops"),
     "long attribute": (endless([LISTED]), "bytes"),
     "many parts": (single("Split", {"x": np.zeros(1, np.float32)}, num_outputs=2**31 - 1), "ops"),
+    "long sequence": (
+        single("GRU", STEPS, {"w": GATES, "r": GATES}, activations=["Relu"] * 2),
+        "bytes",
+    ),
     "long table": (single("HannWindow", {}, {"n": np.int64(2**28)}), "bytes"),
 }
 
@@ -74,8 +79,7 @@ def test_steps_are_counted_over_all_branches(write):
         return body([layer], [], [name])
 
     node = make_node("If", ["c"], ["y"], then_branch=side("p"), else_branch=side("q"))
-    inputs = {"c": np.array(True), "x": np.zeros((20_000, 1, 1), np.float32)}
-    model = make_model([node], inputs, weights={"w": np.ones((1, 3, 1), np.float32)})
+    model = make_model([node], {"c": np.array(True), **STEPS}, weights={"w": GATES})
     assert "40000 steps in all" in refusal(write(model))
 
 

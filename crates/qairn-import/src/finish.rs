@@ -9,26 +9,35 @@ use crate::Options;
 /// steps in all: beyond it the graph would be mostly copies of one node.
 const MAX_UNROLLED_STEPS: usize = 128;
 
+/// About the memory that the nodes of one step take while they are simplified.
+const STEP_BYTES: usize = 32 << 10;
+
 /// Shapes recurrent layers as the options ask, simplifies and verifies.
 pub fn finish(graph: &mut Graph, options: &Options, budget: &Budget) -> Result<(), Error> {
     let passes = passes::Options { fold_batch_norm: !options.disable_batchnorm_folding };
     let simplify = |graph: &mut Graph| passes::simplify_within(graph, &passes, budget);
     with_branches(graph, &simplify)?;
 
-    let is_expanded = |op: &Op| match op {
-        Op::Lstm(_) if options.expand_lstm_op_structure => true,
-        // QNN's layers have no other activations.
+    // QNN's layers have no other activations.
+    let is_unusual = |op: &Op| match op {
         Op::Lstm(Lstm { activations, .. }) | Op::Gru(Gru { activations, .. }) => {
             *activations != Activations::default()
         }
         _ => false,
     };
+    let is_expanded =
+        |op: &Op| is_unusual(op) || matches!(op, Op::Lstm(_)) && options.expand_lstm_op_structure;
     let is_unrolled = |op: &Op| match op {
         _ if is_expanded(op) => false,
         Op::Lstm(_) => !options.multi_time_steps_lstm,
         _ => !options.multi_time_steps_gru,
     };
     recurrent::check_steps(graph, &is_expanded)?;
+    let steps = recurrent::steps(graph, &is_unusual);
+    // On a copy, as the weights are yet to be stacked at the budget's cost.
+    budget.clone().spend(steps * STEP_BYTES).map_err(|reason| {
+        graph.error(format!("with {steps} recurrent steps written out, {reason}"))
+    })?;
     let unrolls = recurrent::steps(graph, &is_unrolled) <= MAX_UNROLLED_STEPS;
     with_branches(graph, &|graph| {
         if !graph.nodes.iter().any(|node| matches!(node.op, Op::Lstm(_) | Op::Gru(_))) {

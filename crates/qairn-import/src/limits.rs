@@ -64,7 +64,7 @@ mod tests {
             ("Unpacked", format!("{} plus {MAX_GROWTH}", mebibytes(BASE_UNPACKED))),
             ("Depth of TorchScript", format!("{MAX_SYNTAX_DEPTH} as written {MAX_SCRIPT_DEPTH}")),
             ("Steps of TorchScript", MAX_SCRIPT_STEPS.to_string()),
-            ("Length", MAX_TEXT.to_string()),
+            ("Length of a string", MAX_TEXT.to_string()),
             ("Depth of tuples", MAX_VALUE_DEPTH.to_string()),
         ] {
             let row = manual.lines().find(|row| row.starts_with(&format!("| {subject}")));

@@ -10,6 +10,9 @@ const SMALL_RESULT: usize = 16 << 20;
 /// Turning bytes into `F32` is the most that a large constant may grow.
 const GROWTH: usize = 4;
 
+/// The interpreter widens each integer operand to 16 bytes.
+const INTEGER_WORK: usize = 32;
+
 /// Folds constants within a budget. A node that is too costly stays, and is computed at run time.
 #[derive(Default)]
 pub struct Folder {
@@ -66,6 +69,7 @@ fn cost(op: &Op, inputs: &[Array], outputs: &[&TensorType]) -> Option<usize> {
         Op::Pool2d(pool) => product(&pool.size),
         Op::Pool3d(pool) => product(&pool.size),
         Op::Lrn { radius, .. } => radius.saturating_mul(2),
+        Op::Unary(_) | Op::Binary(_) if !x.is_real() => INTEGER_WORK,
         Op::Lstm(_) | Op::Gru(_) | Op::NonMaxSuppression(_) | Op::Detection(_) | Op::If(_) => {
             return None;
         }

@@ -35,3 +35,15 @@ fn endless_recursion_is_refused() {
     let error = convert_bytes(&bytes, &Options::default()).unwrap_err().to_string();
     assert!(error.ends_with("functions and subgraphs nest over 48 deep, the limit"), "{error}");
 }
+
+#[test]
+fn integer_arithmetic_is_folded_only_while_it_is_cheap() {
+    let (dims, raw) = (vec![4000], vec![3; 4000].into());
+    let row = proto::Tensor { name: "row".into(), dims, raw, data_type: 2, ..Default::default() };
+    let initializers = vec![row, integers("times", &[4000])];
+    let nodes = ["a = Tile row times", "y = Pow a a"];
+
+    let source = proto::Graph { initializers, ..graph(&[], &nodes, &["y"]) };
+    let converted = convert_graph(source, &Options::default()).unwrap();
+    assert_eq!(converted.graph.nodes[0].op.name(), "Pow");
+}
