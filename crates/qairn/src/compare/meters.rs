@@ -17,9 +17,28 @@ struct Noise {
 
 impl Noise {
     fn add(&mut self, expected: &[f32], actual: &[f32]) {
-        for (expected, actual) in comparable(expected, actual) {
-            self.signal += expected * expected;
-            self.noise += distance(expected, actual).powi(2);
+        // Separate lanes let the compiler use vectors. Masks and NaNs are rare, and take the slow way.
+        const LANES: usize = 8;
+        const BLOCK: usize = 512;
+        for (expected, actual) in expected.chunks(BLOCK).zip(actual.chunks(BLOCK)) {
+            let [mut signal, mut noise] = [[0f64; LANES]; 2];
+            let (whole, rest) = expected.as_chunks::<LANES>();
+            for (expected, actual) in whole.iter().zip(actual.as_chunks::<LANES>().0) {
+                for lane in 0..LANES {
+                    signal[lane] += f64::from(expected[lane]).powi(2);
+                    noise[lane] += (f64::from(expected[lane]) - f64::from(actual[lane])).powi(2);
+                }
+            }
+            let [signal, noise] = [signal, noise].map(|lanes| lanes.iter().sum::<f64>());
+            let mut done = 0;
+            if signal < f64::from(MASK).powi(2) && noise.is_finite() {
+                (self.signal, self.noise) = (self.signal + signal, self.noise + noise);
+                done = expected.len() - rest.len();
+            }
+            for (expected, actual) in comparable(&expected[done..], &actual[done..]) {
+                self.signal += expected * expected;
+                self.noise += distance(expected, actual).powi(2);
+            }
         }
     }
 
@@ -105,7 +124,8 @@ pub struct LayerMeter {
     own: Noise,
     accumulated: Noise,
     weights: Noise,
-    clipping: Noise,
+    /// The energy of what the grid cuts off.
+    clipping: f64,
     /// For each channel of a rescaled tensor, the sums whose ratio is its least-squares factor.
     fits: Vec<[f64; 2]>,
     grid: Option<GridMeter>,
@@ -142,10 +162,10 @@ impl LayerMeter {
         self.accumulated.add(expected, &times(actual, &inverse));
         let (ideal, mut with_weights) = (times(expected, &factors), times(with_weights, &inverse));
         if let Some(grid) = &mut self.grid {
-            let clipped = grid.clip(&ideal);
-            self.clipping.add(expected, &times(&clipped, &inverse));
-            // A clamp cuts these off even in float, which is not the fault of the weights.
-            for index in (0..ideal.len()).filter(|&index| clipped[index] != ideal[index]) {
+            for (index, end) in grid.count(&ideal) {
+                let end = inverse.get(index % inverse.len().max(1)).map_or(end, |by| end * by);
+                self.clipping += distance(expected[index].into(), end.into()).powi(2);
+                // A clamp cuts these off even in float, which is not the fault of the weights.
                 with_weights.to_mut()[index] = expected[index];
             }
         }
@@ -156,10 +176,19 @@ impl LayerMeter {
     /// The factor of each channel, going by all values so far that no clamp has cut off.
     fn fit(&mut self, expected: &[f32], rescaled: &[f32]) -> Vec<f32> {
         let top = self.grid.as_ref().map_or(f32::INFINITY, |it| it.histogram.range[1] - it.step);
-        let pairs = expected.iter().zip(rescaled).zip((0..self.fits.len()).cycle());
-        for ((&expected, &rescaled), channel) in pairs.filter(|((_, value), _)| **value < top) {
-            self.fits[channel][0] += f64::from(expected) * f64::from(rescaled);
-            self.fits[channel][1] += f64::from(expected).powi(2);
+        let channels = self.fits.len();
+        if channels == 0 {
+            return Vec::new();
+        }
+        for (expected, rescaled) in expected.chunks(channels).zip(rescaled.chunks(channels)) {
+            for (fit, (&expected, &rescaled)) in
+                self.fits.iter_mut().zip(expected.iter().zip(rescaled))
+            {
+                if rescaled < top {
+                    fit[0] += f64::from(expected) * f64::from(rescaled);
+                    fit[1] += f64::from(expected).powi(2);
+                }
+            }
         }
         let factors = self.fits.iter().map(|[products, squares]| (products / squares) as f32);
         factors
@@ -170,7 +199,7 @@ impl LayerMeter {
     /// Fills in the measured fields.
     pub fn finish(self, layer: LayerError) -> LayerError {
         let [own, weights, clipping] =
-            [self.own, self.weights, self.clipping].map(|it| it.noise.min(f64::MAX / 4.0));
+            [self.own.noise, self.weights.noise, self.clipping].map(|it| it.min(f64::MAX / 4.0));
         let total = own.max(weights + clipping);
         let share = |noise: f64| if own > 0.0 { noise / total } else { 0.0 };
         let clipped = self.grid.as_ref().map_or(0.0, |grid| {
@@ -193,24 +222,30 @@ impl LayerMeter {
 }
 
 impl GridMeter {
-    /// Counts the values, and gives them with those that the grid cannot reach moved to its ends.
-    fn clip(&mut self, values: &[f32]) -> Vec<f32> {
+    /// Counts the values. Gives the place of each that the grid cannot reach, and the end that it gets.
+    fn count(&mut self, values: &[f32]) -> Vec<(usize, f32)> {
+        const WITHIN: [usize; 2] = [Histogram::MARGIN, Histogram::MARGIN + Histogram::BINS - 1];
         let Histogram { range: [low, high], seen, counts } = &mut self.histogram;
-        let (bins_per_unit, last) = (Histogram::BINS as f32 / (*high - *low), counts.len() - 1);
-        let clip = |&value: &f32| {
-            if !(MASK < value && value.is_finite()) {
-                return value;
+        let (low, high, last) = (*low, *high, counts.len() - 1);
+        let (bins_per_unit, [mut least, mut most]) = (Histogram::BINS as f32 / (high - low), *seen);
+        let mut clipped = Vec::new();
+        for (index, &value) in
+            values.iter().enumerate().filter(|(_, it)| MASK < **it && it.is_finite())
+        {
+            let mut bin =
+                ((value - low) * bins_per_unit + Histogram::MARGIN as f32) as u32 as usize;
+            if low - value > self.step || value - high > self.step {
+                clipped.push((index, value.max(low).min(high)));
+            } else {
+                bin = bin.clamp(WITHIN[0], WITHIN[1]);
             }
-            let end = value.max(*low).min(*high);
-            let is_clipped = (value - end).abs() > self.step;
-            let bin = ((value - *low) * bins_per_unit + Histogram::MARGIN as f32) as usize;
-            let within = bin.clamp(Histogram::MARGIN, last - Histogram::MARGIN);
-            counts[if is_clipped { bin.min(last) } else { within }] += 1;
-            *seen = [seen[0].min(value), seen[1].max(value)];
-            self.clipped += u64::from(is_clipped);
-            if is_clipped { end } else { value }
-        };
-        values.iter().map(clip).collect()
+            counts[bin.min(last)] += 1;
+            least = if value < least { value } else { least };
+            most = if value > most { value } else { most };
+        }
+        *seen = [least, most];
+        self.clipped += clipped.len() as u64;
+        clipped
     }
 }
 
@@ -219,5 +254,9 @@ fn times<'a>(values: &'a [f32], factors: &[f32]) -> Cow<'a, [f32]> {
     if factors.is_empty() {
         return values.into();
     }
-    values.iter().zip(factors.iter().cycle()).map(|(value, factor)| value * factor).collect()
+    let mut products = values.to_vec();
+    for row in products.chunks_mut(factors.len()) {
+        row.iter_mut().zip(factors).for_each(|(value, factor)| *value *= factor);
+    }
+    products.into()
 }
