@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 
 use qairn_ir::{Array, DType, Error, Graph, Node, Op, PadMode, TensorId, TensorType};
-
-use crate::source_name;
+use qairn_quant::names::source_name;
 
 /// What a rule puts in a node's place, if anything: a tensor for each of its outputs, with the same
 /// values in any shape and type.

@@ -1,8 +1,7 @@
 //! Float constants that float16 cannot hold, as the HTP computes in that whatever the types say.
 
 use qairn_ir::{Array, Binary, Graph, Node, Op, TensorId};
-
-use crate::source_name;
+use qairn_quant::names::{some_of, source_name};
 
 /// The largest float16.
 pub const LARGEST: f32 = 65504.0;
@@ -32,7 +31,7 @@ pub fn shrink_masks(graph: &mut Graph) -> Option<String> {
             changed.push(source_name(&graph.nodes[index].name).to_owned());
         }
     }
-    let nodes = (!changed.is_empty()).then(|| qairn_quant::encodings::some_of(&changed))?;
+    let nodes = (!changed.is_empty()).then(|| some_of(&changed))?;
     qairn_ir::passes::remove_unused(graph);
     graph.make_names_unique();
     Some(format!("at {nodes}, a mask is cut to a size of {MASK}, as the HTP computes in float16"))

@@ -39,9 +39,3 @@ pub fn prepare(source: &Graph, chip: &Chip) -> Result<(Graph, Vec<String>), Erro
     notes.extend(half::shrink_masks(&mut graph));
     Ok((graph, notes))
 }
-
-/// The name of the source's node, as a node that a rewrite adds is named `<source>~<number>`.
-pub fn source_name(name: &str) -> &str {
-    let parts = name.rsplit_once('~').filter(|(_, number)| number.parse::<u32>().is_ok());
-    parts.map_or(name, |(source, _)| source)
-}

@@ -134,9 +134,7 @@ impl Grid {
 
     /// The values that it holds.
     pub fn range(self) -> Range {
-        let (lowest, highest) = self.dtype.integer_range().unwrap_or_default();
-        let real = |code| qairn_ir::arithmetic::dequantize(code, self.encoding);
-        Range { min: real(lowest), max: real(highest) }
+        Range::of_codes(self.encoding, self.dtype.integer_range().unwrap_or_default())
     }
 }
 

@@ -43,6 +43,7 @@ mod grid;
 mod histogram;
 mod mixed;
 mod moments;
+pub mod names;
 mod observations;
 mod options;
 mod plan;

@@ -117,8 +117,10 @@ impl<'a> Quantizer<'a> {
             let samples = &reservoir.into_samples();
             let search = Search { builder: &mut builder, engine, samples, progress };
             let (mut raised, reached) = search.run(&float, wanted)?;
-            let share = eight_bit_share(&builder.build(&builder.plan(&raised)?, progress)?);
-            if !raised.is_empty() && share < LEAST_MIXED_SHARE {
+            if !raised.is_empty()
+                && eight_bit_share(&builder.build(&builder.plan(&raised)?, progress)?)
+                    < LEAST_MIXED_SHARE
+            {
                 raised = plan.narrow_tensors(&float).into_iter().collect();
             }
             if reached < wanted.into() {

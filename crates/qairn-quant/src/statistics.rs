@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use qairn_ir::TensorId;
+use qairn_ir::arithmetic::dequantize;
+use qairn_ir::{Encoding, TensorId};
 use serde::{Deserialize, Serialize};
 
 use crate::histogram::Histogram;
@@ -46,6 +47,11 @@ impl Range {
     /// The range of `values`, of which NaNs are skipped.
     pub fn of(values: &[f32]) -> Self {
         Self::of_mapped(values, |value| value)
+    }
+
+    /// The values of the lowest and highest code.
+    pub fn of_codes(grid: Encoding, (lowest, highest): (i64, i64)) -> Self {
+        Self { min: dequantize(lowest, grid), max: dequantize(highest, grid) }
     }
 
     fn of_mapped(values: &[f32], map: impl Fn(f32) -> f32) -> Self {

@@ -6,6 +6,7 @@ use qairn_ir::{DType, Graph, Op, TensorId};
 
 use super::Error;
 use crate::Override;
+use crate::names::{some_of, source_name};
 
 /// A file's entries by their fate, each list in the order of the names.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,8 +33,7 @@ impl Applied {
     /// file's tensors are left out.
     pub fn gaps(&self, calibrated: &[String]) -> Vec<String> {
         let mut seen: HashSet<_> = self.applied.iter().map(String::as_str).collect();
-        let sources =
-            calibrated.iter().map(|name| name.rsplit_once('~').map_or(&**name, |it| it.0));
+        let sources = calibrated.iter().map(|name| source_name(name));
         sources.filter(|source| seen.insert(source)).map(String::from).collect()
     }
 
@@ -80,15 +80,5 @@ impl Applied {
             }
         }
         Ok(())
-    }
-}
-
-/// The first few names, quoted, and how many more there are.
-pub fn some_of(names: &[String]) -> String {
-    const SHOWN: usize = 5;
-    let shown: Vec<_> = names.iter().take(SHOWN).map(|name| format!("'{name}'")).collect();
-    match names.len() - shown.len() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
     }
 }

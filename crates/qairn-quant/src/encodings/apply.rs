@@ -7,7 +7,9 @@ use std::mem::take;
 use qairn_ir::{Array, DType, Graph, Node, Op, TensorId, TensorType, Unary, interpreter, passes};
 
 use super::entry::{Entry, Grids};
-use super::{Applied, Encodings, Error, some_of};
+use super::{Applied, Encodings, Error};
+use crate::RESCALED_SUFFIXES;
+use crate::names::{some_of, source_name};
 use crate::weights::Product;
 
 impl Encodings {
@@ -44,8 +46,7 @@ impl Encodings {
             }
         }
         // The weights around such a tensor keep their names, but had other values than the source's.
-        let is_rescaled =
-            |name: &&String| name.contains("_equalized") || name.contains("_smoothed");
+        let is_rescaled = |name: &&String| RESCALED_SUFFIXES.iter().any(|end| name.contains(end));
         if let Some(name) = applied.unmatched.iter().find(is_rescaled) {
             let reason = "it comes from a model whose channels Qairn rescaled, so the file does not \
                           fit the source; write one from a model quantized without equalization";
@@ -79,9 +80,9 @@ impl<'a> Marker<'a> {
     /// A constant may have been rearranged already, and is then known by the name that it stands in for.
     fn entry(&self, id: TensorId) -> Option<(&'a str, &'a Entry)> {
         let (tensor, entries) = (&self.graph[id], &self.encodings.entries);
-        let source = tensor.name.rsplit_once('~').filter(|_| tensor.data.is_some());
+        let source = tensor.data.as_ref().map(|_| source_name(&tensor.name));
         let (name, (entry, _)) = (entries.get_key_value(&tensor.name))
-            .or_else(|| entries.get_key_value(source?.0))
+            .or_else(|| entries.get_key_value(source?))
             .filter(|_| tensor.ty.is_real() && !self.done.contains(&tensor.name))?;
         Some((name, entry))
     }

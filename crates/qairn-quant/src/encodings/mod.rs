@@ -35,7 +35,6 @@ use std::fmt;
 use std::str::FromStr;
 
 pub use applied::Applied;
-pub use applied::some_of;
 use entry::Entry;
 use qairn_ir::Graph;
 use serde::de::DeserializeOwned;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use qairn_ir::{Array, Graph, Node, Op, TensorId, TensorType};
 
 use super::grids::native;
+use crate::names::source_name;
 
 pub struct Editor {
     /// The version of the HTP, such as 73.
@@ -37,8 +38,7 @@ impl Editor {
 
     /// A tensor that stands in for `id`, and inherits its name if `id` ends up unused.
     fn heir(&mut self, id: TensorId, ty: TensorType) -> TensorId {
-        let name = &self.graph[id].name;
-        let source = name.rsplit_once('~').map_or(&**name, |(source, _)| source);
+        let source = source_name(&self.graph[id].name);
         self.graph.add_tensor(format!("{source}~{}", self.graph.tensors.len()), ty)
     }
 

@@ -15,7 +15,7 @@ pub(crate) use grids::is_symmetric;
 pub use grids::widened;
 use qairn_ir::{Error, Graph, passes};
 
-use crate::encodings::some_of;
+use crate::names::some_of;
 
 /// Rewrites a graph in the types and encodings that an HTP of version `arch` accepts, and gives notes
 /// for the user. Inputs and outputs keep their names and types. What cannot be mended stays as it is.

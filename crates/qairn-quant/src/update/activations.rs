@@ -6,7 +6,7 @@ use qairn_ir::kinds::{is_product, picks_elements};
 use qairn_ir::{Encoding, Graph, Node, Op, TensorId, TensorType, Unary};
 use serde::{Deserialize, Serialize};
 
-use super::fit::{fitted, reach};
+use super::fit::fitted;
 use crate::classes::Classes;
 use crate::statistics::Range;
 
@@ -135,7 +135,7 @@ fn spanning(own: &TensorType, other: &TensorType) -> Option<Encoding> {
         let zero_point = (i64::from(grid.zero_point) - codes.0 + own_codes.0) as i32;
         return own.encoding().and(Some(Encoding { zero_point, ..grid }));
     }
-    let Range { min, max } = reach(grid, codes);
+    let Range { min, max } = Range::of_codes(grid, codes);
     fitted(&own.with_shape([2]), &[min, max], &[]).encoding()
 }
 

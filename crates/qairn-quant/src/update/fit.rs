@@ -5,8 +5,6 @@ use qairn_ir::{Encoding, Quant, TensorType};
 use crate::statistics::Range;
 use crate::target::is_symmetric;
 
-const EMPTY: Range = Range { min: 0.0, max: 0.0 };
-
 /// A fixed-point type like `old` whose grids span `values`. With one grid or one for each channel,
 /// no scale is finer than `least`, which has one for each channel or none.
 pub fn fitted(old: &TensorType, values: &[f32], least: &[f32]) -> TensorType {
@@ -15,7 +13,7 @@ pub fn fitted(old: &TensorType, values: &[f32], least: &[f32]) -> TensorType {
         return new;
     };
     let mut grids = grids(quant);
-    let mut ranges = vec![EMPTY; grids.len()];
+    let mut ranges = vec![Range::default(); grids.len()];
     for (&value, index) in values.iter().zip(indices(quant, &old.shape)) {
         ranges[index] = ranges[index].union(Range { min: value, max: value });
     }
@@ -55,19 +53,13 @@ pub fn clipped(ty: &TensorType, values: &[f32]) -> f64 {
     let Some((quant, codes)) = ty.quant.as_ref().zip(ty.code_range()) else {
         return f64::from(Range::of(values).peak() > 65504.0);
     };
-    let ends: Vec<_> = grids(quant).into_iter().map(|grid| reach(grid, codes)).collect();
+    let ends: Vec<_> = grids(quant).into_iter().map(|grid| Range::of_codes(grid, codes)).collect();
     let (mut lost, mut all) = (0.0, f64::MIN_POSITIVE);
     for (&value, index) in values.iter().zip(indices(quant, &ty.shape)) {
         lost += f64::from(value - value.max(ends[index].min).min(ends[index].max)).powi(2);
         all += f64::from(value).powi(2);
     }
     lost / all
-}
-
-/// The values of the lowest and highest code.
-pub fn reach(grid: Encoding, (lowest, highest): (i64, i64)) -> Range {
-    let value = |code: i64| (code - i64::from(grid.zero_point)) as f32 * grid.scale;
-    Range { min: value(lowest), max: value(highest) }
 }
 
 /// One grid, or one for each channel, or one for each block.

@@ -7,10 +7,10 @@ mod report;
 
 use std::collections::HashMap;
 
-pub(crate) use qairn_htp::source_name;
 use qairn_htp::{Broken, broken};
 pub use qairn_qnn::soc::Target;
 use qairn_qnn::{Backend, Kind, Library};
+pub(crate) use qairn_quant::names::source_name;
 pub(crate) use report::summary;
 pub use report::{Finding, Report, refusal};
 

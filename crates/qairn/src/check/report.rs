@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::fmt;
 
-use qairn_htp::source_name;
 use qairn_qnn::soc::Target;
+use qairn_quant::names::source_name;
 use serde::Serialize;
 
 use crate::error::quoted;

@@ -7,6 +7,7 @@
 use qairn_ir::kinds::is_product;
 use qairn_ir::passes::remove_unused;
 use qairn_ir::{Binary, Node, Op, TensorId};
+use qairn_quant::names::source_name;
 
 use super::marks::Slot;
 use crate::{Array, DType, Graph, TensorType};
@@ -110,7 +111,7 @@ pub(super) fn extract(
             recipe.outputs.push(output);
 
             let source = source(id);
-            let name = tensor.name.rsplit_once('~').map_or(&*tensor.name, |(name, _)| name);
+            let name = source_name(&tensor.name);
             let zeros =
                 Array { ty: tensor.ty.clone(), bytes: vec![0; tensor.ty.byte_len()].into() };
             graph.nodes[index].inputs[position] =
