@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use qairn_ir::kinds::is_elementwise;
 use qairn_ir::{Error, Node, Op, SliceRange, TensorId};
 
 use crate::editor::{Editor, Outcome};
@@ -68,12 +69,7 @@ pub fn lower(editor: &mut Editor, node: &Node) -> Outcome {
     };
     let mut op = node.op.clone();
     let (runs, viewed) = match &mut op {
-        Op::Unary(_)
-        | Op::Binary(_)
-        | Op::Select
-        | Op::Convert
-        | Op::Cast { .. }
-        | Op::Reinterpret => {
+        op if is_elementwise(op) => {
             (Runs::new(&result, |axis| Some(stretched(shapes.len(), axis))), shapes.len())
         }
         Op::MatMul { .. } => {
