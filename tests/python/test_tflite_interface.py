@@ -178,8 +178,8 @@ def recursive():
     ("graph", "message"),
     [
         (loop(2**31 - 1), "ops, the limit"),
-        (recursive(), "nest more than 32 deep"),
-        (single("RANGE", 0, 2**31 - 1, 1), "past its limit"),
+        (recursive(), "nest over 48 deep"),
+        (single("RANGE", 0, 2**31 - 1, 1), "bytes, the limit"),
         (single("NEG", typed(np.uint8, type=schema.TensorType.STRING)), "type string"),
         (single("ABS", X, out=typed(np.int32)), "is declared int32"),
         (single("ADD", X, X, kind="Add", fusedActivationFunction=4), "fused tanh"),
