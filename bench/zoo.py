@@ -41,6 +41,8 @@ def _images(name: str, *shape: int) -> Callable[[], Network]:
             if isinstance(module, torch.nn.BatchNorm2d):
                 module.momentum = 1.0
                 torch.nn.init.uniform_(module.weight, 0.5, 1.0)
+            elif isinstance(module, torch.nn.Linear) and not module.weight.any():
+                module.reset_parameters()
         network(torch.randn(2, *shape[1:]))
         return network, images
 
