@@ -45,8 +45,10 @@ class Cost:
 
 
 def start_qairn(path: Path, sample: Sample) -> Callable[[], object]:
+    load = qairn.load  # The first name that is used imports the API. No library's import is timed.
+
     def start() -> object:
-        model = qairn.load(path)
+        model = load(path)
         return model, model(sample, num_threads=THREADS)
 
     return start
