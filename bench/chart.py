@@ -46,7 +46,7 @@ def main() -> None:
         panel.set(title=machine, xmargin=0.1)
         panel.spines[["top", "right"]].set_visible(False)
     panels[0].invert_yaxis()
-    panels[0].legend(loc="lower right", frameon=False)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=3)
     figure.supxlabel(
         "Speed on one thread, where the faster of ONNX Runtime and OpenVINO is 1", size=10
     )
