@@ -5,6 +5,9 @@ use qairn_ir::{Array, Error, Node, Op, TensorId, Window};
 use super::Builder;
 use super::filters::LANES;
 
+/// The most terms in a joined sum. A longer one gains nothing, and might no longer fit the integers.
+const MOST_TERMS: usize = 16 << 10;
+
 impl Builder {
     /// The node's result by fewer and wider groups, whose weights are zero between the old ones.
     /// The products are as many, but whole vectors are rescaled and stored. Floats gain little, and
@@ -19,7 +22,8 @@ impl Builder {
         let &[height, width, inputs, outputs] = &source.ty.shape[..] else { return Ok(None) };
         let is_fixed =
             self.ty(node.inputs[0]).encoding().is_some() && source.ty.encodings_along(3).is_some();
-        let joined = (2..=LANES * groups / outputs).rfind(|&count| groups.is_multiple_of(count));
+        let most = (LANES * groups / outputs).min(MOST_TERMS / (height * width * inputs));
+        let joined = (2..=most).rfind(|&count| groups.is_multiple_of(count));
         let Some(joined) = joined.filter(|_| is_fixed && inputs > 1) else { return Ok(None) };
 
         let ty = source.ty.with_shape([height, width, joined * inputs, outputs]);

@@ -1,7 +1,8 @@
 //! Convolutions and matrix products, on random sizes, strides, padding, types and values.
 
 use qairn_ir::*;
-use qairn_runtime::Isa;
+use qairn_kernels::Kernel;
+use qairn_runtime::{Isa, Step, Work};
 
 use crate::check::Exactness::SameBits;
 use crate::random::{Case, QUANTIZED, cases};
@@ -273,6 +274,27 @@ fn narrow_groups() {
         let y = case.epilogue(y);
         case.check_kernel(y, &["Conv"], SameBits);
     });
+}
+
+#[test]
+fn narrow_groups_with_long_sums_stay_in_integers() {
+    let (mut case, unit) = (Case::new(1), Encoding { scale: 1.0, zero_point: 0 });
+    let (groups, inputs) = (16, 4200);
+    let filled = |dtype, shape: [usize; 4], code| {
+        let ty = TensorType::quantized(dtype, shape, unit);
+        Array::from_integers(ty, vec![code; groups * inputs])
+    };
+    let x = case.input_of(filled(DType::U8, [1, 1, 1, groups * inputs], 255));
+    let w = case.constant_of(filled(DType::I8, [1, 1, inputs, groups], 127));
+    let y = case.apply_as(Op::Conv2d { window: Window::default(), groups }, &[x, w], DType::F32);
+    case.check_kernel(y, &["Conv"], SameBits);
+
+    let program = qairn_compiler::compile(&[case.graph], Isa::detect().unwrap()).unwrap();
+    let sums_bytes = |step: &Step| match &step.work {
+        Work::Kernel(Kernel::Conv(conv)) => conv.shape().feed.format().size() == 1,
+        _ => false,
+    };
+    assert!(program.graphs()[0].plan().steps.iter().any(sums_bytes));
 }
 
 #[test]
